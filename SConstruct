@@ -1,0 +1,57 @@
+# Builds one variant of weft into build/<variant>/. See `scons -h` and docs/building.md.
+import os
+from pathlib import Path
+
+import programs
+import variant
+
+options = variant.options(ARGUMENTS)
+env = variant.environment(options)
+programs.add_methods(env)
+Help(variant.TARGETS + options.GenerateHelpText(env))
+SetOption("num_jobs", len(os.sched_getaffinity(0)))
+SConsignFile(env.File("$BUILD/.sconsign").abspath)
+env.Tool("compilation_db")
+
+# The library. The archive has objects of its own, which reach thread-locals and each other directly.
+inside = env.Clone()
+inside.Append(CPPPATH=["#sched"], CPPDEFINES=["$STATE_DEFINE"])
+kernel = inside.Clone()
+kernel.Append(CCFLAGS=["-fvisibility=hidden"])
+sources = sorted(Path("sched").rglob("*.c"))
+static = kernel.StaticLibrary("$BUILD/lib/weft", kernel.Objects(sources))
+kernel.Append(SHCCFLAGS=["-fno-semantic-interposition", "-ftls-model=initial-exec"])
+shared = kernel.SharedLibrary(
+    "$BUILD/lib/weft",
+    [kernel.SharedObject(f"$BUILD/pic/{source.with_suffix('')}", str(source)) for source in sources],
+    SHLIBVERSION="$VERSION",
+    SHLINKFLAGS=["$SHLINKFLAGS", "-Wl,-Bsymbolic-functions"],
+)
+Default(Alias("lib", [static, shared]))
+
+# `env` sees the public headers alone; `inside` sees sched/ too.
+for each in (env, inside):
+    each.Prepend(LIBS=static)
+Export("env", "inside")
+SConscript(["tests/SConscript", *Glob("perf/*/SConscript")])
+
+for example in sorted(Path("examples").glob("*")):
+    files = sorted(example.glob("*.c")) if example.is_dir() else [example]
+    if files and files[0].suffix == ".c":
+        program = env.WeftProgram(f"examples/{example.stem}", files)
+        Alias(["examples", f"example-{example.stem}"], program)
+
+pc = env.Substfile(
+    "$BUILD/weft.pc",
+    "weft.pc.in",
+    SUBST_DICT={"@prefix@": env.Dir("$prefix").abspath, "@version@": "$VERSION", "@state@": "$STATE"},
+)
+Alias("install", [
+    env.Install("$destdir$prefix/include/weft", Glob("include/weft/*.h")),
+    env.Install("$destdir$prefix/lib", static),
+    env.InstallVersionedLib("$destdir$prefix/lib", shared),
+    env.Install("$destdir$prefix/lib/pkgconfig", pc),
+])
+tarball = "git archive --prefix=weft-$VERSION/ -o $TARGET HEAD"
+Alias("dist", AlwaysBuild(env.Command("build/weft-${VERSION}.tar.gz", [], tarball)))
+Alias("compdb", env.CompilationDatabase("compile_commands.json", COMPILATIONDB_PATH_FILTER="*/obj/*"))

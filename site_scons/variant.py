@@ -1,0 +1,109 @@
+"""The command line's options, and the compiler settings and build folder that follow from them."""
+import hashlib
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from SCons.Errors import UserError
+from SCons.Script import BoolVariable, EnumVariable, Environment, Variables
+
+STATES = ("numeric", "flags", "packed", "fused")
+SANITIZERS = {"address": "address,undefined", "thread": "thread"}
+WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wundef"]
+TARGETS = """
+Targets:
+  lib (the default)   the static and shared libraries
+  test, test-AREA     build and run the C tests: all, or those of tests/AREA/
+  tests               build them only
+  scripts             build everything, and run tests/scripts/ (pytest="-k NAME" picks some)
+  examples, example-NAME
+  install, dist, compdb
+
+Options:"""
+
+
+def options(arguments: dict[str, str]) -> Any:
+    known = Variables(args=arguments)
+    known.AddVariables(
+        ("state", f"thread-state representation: {', '.join(STATES)}, or a header of your own", "fused"),
+        ("CC", "C compiler", "gcc"),
+        BoolVariable("debug", "no optimisation, and the kernel's assertions", False),
+        EnumVariable("sanitize", "address includes undefined", "no", ("no", *SANITIZERS)),
+        EnumVariable("cross", "build for this machine, and run tests under qemu-user", "no", ("no", "aarch64")),
+        ("cflags", "more compiler flags, such as -DNAME=1", ""),
+        BoolVariable("werror", "warnings are errors", True),
+        ("build", "build folder, if not the one named after the options", ""),
+        ("prefix", "where to install", "/usr/local"),
+        ("destdir", "staging folder put before the prefix", ""),
+        ("pytest", "arguments for the script tests", ""),
+    )
+    return known
+
+
+def environment(known: Any) -> Any:
+    env = Environment(variables=known, ENV=dict(os.environ), tools=["gcc", "g++", "gnulink", "ar", "textfile"])
+    known.Update(env)  # the tools have just chosen a compiler of their own
+    if known.UnknownVariables():
+        raise UserError(f"unknown option {', '.join(known.UnknownVariables())}: see scons -h")
+    env["prefix"] = os.path.abspath(os.path.expanduser(env["prefix"]))
+    env["VERSION"] = re.findall(r'WEFT_VERSION "(.*)"', Path("include/weft/base.h").read_text())[0]
+    choose_state(env)
+    env["BUILD"] = os.path.abspath(env["build"] or f"build/{folder_name(env)}")
+    os.makedirs(env["BUILD"], exist_ok=True)
+    choose_flags(env)
+    choose_machine(env)
+    return env
+
+
+def choose_state(env: Any) -> None:
+    header = Path(env["state"]).resolve()
+    if env["state"] in STATES:
+        env.Replace(STATE=env["state"], STATE_DEFINE=f"WEFT_STATE_{env['state'].upper()}")
+    elif header.is_file():
+        env.Replace(STATE=header.stem, STATE_HEADER=str(header))
+        env["STATE_DEFINE"] = "WEFT_STATE_FILE=" + shlex.quote(f'"{header}"')
+    else:
+        raise UserError(f"state={env['state']} is neither a header file nor one of {', '.join(STATES)}")
+
+
+def folder_name(env: Any) -> str:
+    """Such as `fused` or `numeric-clang-thread`: the state, then whatever is not the default."""
+    parts = [env["STATE"], Path(env["CC"]).name, "debug" if env["debug"] else "no", env["sanitize"], env["cross"]]
+    if one_off := env["cflags"] + env.get("STATE_HEADER", ""):
+        parts.append(hashlib.sha1(one_off.encode()).hexdigest()[:6])
+    return "-".join(part for part in parts if part not in ("gcc", "no"))
+
+
+def choose_flags(env: Any) -> None:
+    env.Append(
+        CFLAGS=["-std=gnu11", "-Wstrict-prototypes"],
+        CXXFLAGS=["-std=c++17"],
+        # Valgrind 3.19 cannot read clang's DWARF 5.
+        CCFLAGS=["-O0" if env["debug"] else "-O2", "-gdwarf-4", "-pthread", "-fstack-clash-protection", *WARNINGS],
+        CPPDEFINES=["_GNU_SOURCE"],
+        CPPPATH=["#include"],
+        LINKFLAGS=["-pthread", "-Wl,-z,noexecstack"],
+        LIBS=["urcu-bp", "urcu-common"],
+    )
+    if env["werror"]:
+        env.Append(CCFLAGS=["-Werror"])
+    if env["debug"] or env["sanitize"] != "no":
+        env.Append(CPPDEFINES=["WEFT_DEBUG"])
+    if env["sanitize"] != "no":
+        sanitize = [f"-fsanitize={SANITIZERS[env['sanitize']]}", "-fno-sanitize-recover=all"]
+        env.Append(CCFLAGS=[*sanitize, "-O1", "-fno-omit-frame-pointer"], LINKFLAGS=sanitize)
+    env.Append(CCFLAGS=shlex.split(env["cflags"]), LINKFLAGS=shlex.split(env["cflags"]))
+
+
+def choose_machine(env: Any) -> None:
+    if "clang" in env["CC"]:
+        env["CXX"] = env["CC"].replace("clang", "clang++")
+    if env["cross"] == "no":
+        # The context switch keeps no shadow stack, so the ELF notes must not say that it does.
+        env.Append(CCFLAGS=["-fcf-protection=none"])
+    else:
+        env.Replace(CC="aarch64-linux-gnu-gcc", AR="aarch64-linux-gnu-ar", RANLIB="aarch64-linux-gnu-ranlib")
+        env.Replace(EMULATOR="qemu-aarch64")
+        env.Append(CPPDEFINES=["WEFT_EMULATED"])

@@ -1,0 +1,59 @@
+/* Self-registering Check tests. Each runs in a process of its own, under a time-out.
+ *
+ * CK_RUN_CASE=name runs one test, and CK_RUN_SUITE=stem those of one file.
+ * WEFT_TEST_CAPS=2,8 replaces the capability counts 1, 2 and 8. */
+#ifndef WEFT_TESTS_HARNESS_H
+#define WEFT_TESTS_HARNESS_H
+
+#include <check.h>
+#include <signal.h>
+#include <weft/weft.h>
+
+/* The body is the root thread of a fresh runtime: once for each capability count, or for one count. */
+#define WEFT_TEST(name) DEFINE_TEST(name, EACH_CAP_COUNT, 0)
+#define WEFT_TEST_CAPS(name, caps) DEFINE_TEST(name, caps, 0)
+
+/* The body runs on a plain OS thread, with no runtime. */
+#define HOST_TEST(name) DEFINE_TEST(name, NO_RUNTIME, 0)
+
+/* These pass only if the process dies of `signal`. */
+#define WEFT_TEST_SIGNAL(name, signal) DEFINE_TEST(name, EACH_CAP_COUNT, signal)
+#define HOST_TEST_SIGNAL(name, signal) DEFINE_TEST(name, NO_RUNTIME, signal)
+
+/* Inside a WEFT_TEST, its runtime and that runtime's number of capabilities. */
+extern weft_runtime *test_runtime;
+extern unsigned test_caps;
+
+/* `size`, or a tenth of it (at least 1) under a sanitizer or an emulator. */
+size_t test_scaled(size_t size);
+
+/* A ck_assert that passes still makes a system call. These make none, so they suit loops and races. */
+#define REQUIRE(condition) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, #condition))
+#define REQUIRE_EQ(actual, expected) \
+    test_require_eq((intmax_t)(actual), (intmax_t)(expected), __FILE__, __LINE__, #actual)
+#define REQUIRE_OK(call) REQUIRE_EQ(call, 0)
+
+/* The rest serves the macros. */
+
+enum { NO_RUNTIME = -1, EACH_CAP_COUNT = 0 };
+
+void test_register(const char *name, void (*body)(void), int caps, int signal, const char *file, int line);
+_Noreturn void test_fail(const char *file, int line, const char *condition);
+_Noreturn void test_fail_eq(intmax_t actual, intmax_t expected, const char *file, int line, const char *text);
+
+static inline void test_require_eq(intmax_t actual, intmax_t expected, const char *file, int line,
+                                   const char *text)
+{
+    if (actual != expected)
+        test_fail_eq(actual, expected, file, line, text);
+}
+
+#define DEFINE_TEST(name, caps, signal)                               \
+    static void name(void);                                           \
+    __attribute__((constructor)) static void register_##name(void)    \
+    {                                                                 \
+        test_register(#name, name, caps, signal, __FILE__, __LINE__); \
+    }                                                                 \
+    static void name(void)
+
+#endif

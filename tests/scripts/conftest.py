@@ -1,0 +1,32 @@
+"""What the end-to-end tests share. `scons scripts` builds what they need and runs them."""
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build/fused")).resolve()
+
+
+def run(*command: Any, status: int | None = 0, env: dict[str, str] | None = None, timeout: float = 120,
+        **options: Any) -> subprocess.CompletedProcess[str]:
+    """Run a command with `env` added to the environment, and check its exit status unless that is None."""
+    done = subprocess.run([str(word) for word in command], env={**os.environ, **(env or {})}, timeout=timeout,
+                          capture_output=True, text=True, **options)
+    assert status in (None, done.returncode), f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def compile_program(source: Path, output: Path, *flags: Any) -> Path:
+    """Build one C file on the public headers and the static library."""
+    run("gcc", "-O2", "-g", "-pthread", "-fstack-clash-protection", f"-I{ROOT}/include", source, "-o", output,
+        BUILD / "lib/libweft.a", "-lurcu-bp", "-lurcu-common", *flags)
+    return output
+
+
+@pytest.fixture
+def build() -> Path:
+    """The build folder: lib/, bin/, examples/."""
+    return BUILD
