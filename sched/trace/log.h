@@ -1,0 +1,79 @@
+/* What the files of the eventlog writer share. Nothing outside sched/trace/ includes this. */
+#ifndef WEFT_TRACE_LOG_H
+#define WEFT_TRACE_LOG_H
+
+#include "trace/eventlog.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#define RING_SEGMENTS 8
+
+/* An event never spans two segments, and a cursor never rests at a segment's end. */
+typedef struct event_ring {
+    _Alignas(64) event_buffer buffer;
+    _Alignas(64) eventlog *log;
+    uint16_t cap;
+    uint8_t *bytes;
+    uint8_t *segment_ends[RING_SEGMENTS]; /* where the owner left each segment; published with the cursor */
+    _Atomic(uint8_t *) oldest;            /* the first event still needed; stored under the file lock */
+    uint8_t *snapshot;                    /* the cursor at the last snapshot; under the file lock */
+} event_ring;
+
+typedef struct event_file {
+    int fd;
+    int error;  /* of the first failure */
+    bool ended; /* nothing more is written */
+    off_t size;
+} event_file;
+
+/* Lock order: capless_lock, then file_lock. */
+struct eventlog {
+    eventlog_clock clock;
+    bool simulated;
+    size_t segment_size;
+    _Atomic uint64_t next_id;
+    LIST_ENTRY(eventlog) link;
+    pid_t pid;
+
+    pthread_mutex_t capless_lock; /* makes its holder the owner of rings[0] */
+    unsigned enabled_caps;
+
+    pthread_mutex_t file_lock;
+    event_file file;
+
+    bool has_flusher;
+    pthread_t flusher;
+    sem_t flusher_wanted;
+    atomic_bool closing;
+
+    unsigned ring_count; /* stored under both locks */
+    event_ring *rings[]; /* the capless one, then one for each capability */
+};
+
+/* clock.c */
+eventlog_clock weft__eventlog_clock(weft_ns (*simulated)(void *arg), void *arg);
+
+/* file.c */
+int weft__event_file_open(event_file *file, const char *path); /* 0 or an errno */
+void weft__event_file_header(event_file *file);
+void weft__event_file_block(event_file *file, uint16_t cap, const uint8_t *events, size_t size,
+                            int64_t end_time);
+void weft__event_file_end(event_file *file, int error);
+int weft__event_file_close(event_file *file);
+
+/* ring.c */
+int weft__eventlog_add_ring(eventlog *log);
+void weft__eventlog_free_rings(eventlog *log);
+void weft__eventlog_snapshot(eventlog *log); /* the caller holds the file lock */
+void weft__eventlog_end(eventlog *log, int error);
+void weft__eventlog_start_flusher(eventlog *log);
+void weft__eventlog_stop_flusher(eventlog *log);
+
+/* events.c: a variable-size event of `prefix_size` bytes of binary, then text. */
+void weft__event_variable(event_buffer *buffer, wire_event type, const void *prefix, size_t prefix_size,
+                          const char *text, size_t text_size);
+
+#endif

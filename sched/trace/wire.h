@@ -1,0 +1,127 @@
+/* GHC's eventlog format, as far as weft writes or reads it. docs/eventlog.md describes it.
+ * The `weft` command shares this file with the writer. */
+#ifndef WEFT_TRACE_WIRE_H
+#define WEFT_TRACE_WIRE_H
+
+#include <endian.h>
+#include <stdint.h>
+#include <string.h>
+
+#define WIRE_VARIABLE 0xFFFF    /* as a type's size: each event carries its own */
+#define WIRE_END 0xFFFF         /* as an event's id: the log is complete */
+#define WIRE_NO_CAP 0xFFFF      /* as a block's capability */
+#define WIRE_EVENT_HEAD 10      /* id and time */
+#define WIRE_BLOCK_HEAD 24      /* a whole block marker */
+#define WIRE_REASON_TABLE 22000 /* the type, never written, whose description names the reason bits */
+#define WIRE_REASON_TABLE_NAME "weft-reasons/"
+#define WIRE_VERSION 1 /* of that table, and of weft's records */
+
+/* Every type that weft declares. Readers tell the stop-code dialect by MARKER and TICKET_9003. */
+/* clang-format off */
+#define WIRE_EVENTS(X) \
+    X(CREATE,          0,  4,             "Create thread") \
+    X(RUN,             1,  4,             "Run thread") \
+    X(STOP,            2, 10,             "Stop thread") \
+    X(RUNNABLE,        3,  4,             "Thread runnable") \
+    X(MIGRATE,         4,  6,             "Migrate thread") \
+    X(WAKEUP,          8,  6,             "Wakeup thread") \
+    X(GC_START,        9,  0,             "Starting GC") \
+    X(GC_END,         10,  0,             "Finished GC") \
+    X(GC_REQUEST_SEQ, 11,  0,             "Request sequential GC") \
+    X(GC_REQUEST_PAR, 12,  0,             "Request parallel GC") \
+    X(SPARK_THREAD,   15,  4,             "Create spark thread") \
+    X(LOG,            16, WIRE_VARIABLE,  "Log message") \
+    X(BLOCK,          18, 14,             "Block marker") \
+    X(MESSAGE,        19, WIRE_VARIABLE,  "User message") \
+    X(GC_IDLE,        20,  0,             "GC idle") \
+    X(GC_WORK,        21,  0,             "GC working") \
+    X(GC_DONE,        22,  0,             "GC done") \
+    X(CAPSET_CREATE,  25,  6,             "Create capability set") \
+    X(CAPSET_DELETE,  26,  4,             "Delete capability set") \
+    X(CAPSET_ASSIGN,  27,  6,             "Add capability to capability set") \
+    X(CAPSET_REMOVE,  28,  6,             "Remove capability from capability set") \
+    X(RTS_NAME,       29, WIRE_VARIABLE,  "RTS name and version") \
+    X(ARGUMENTS,      30, WIRE_VARIABLE,  "Program arguments") \
+    X(PID,            32,  8,             "Process ID") \
+    X(PARENT_PID,     33,  8,             "Parent process ID") \
+    X(SPARK_COUNTERS, 34, 56,             "Spark counters") \
+    X(SPARK_CREATE,   35,  0,             "Spark create") \
+    X(SPARK_DUD,      36,  0,             "Spark dud") \
+    X(SPARK_OVERFLOW, 37,  0,             "Spark overflow") \
+    X(SPARK_RUN,      38,  0,             "Spark run") \
+    X(SPARK_STEAL,    39,  2,             "Spark steal") \
+    X(SPARK_FIZZLE,   40,  0,             "Spark fizzle") \
+    X(SPARK_GC,       41,  0,             "Spark GC") \
+    X(WALL_CLOCK,     43, 16,             "Wall clock time") \
+    X(LABEL,          44, WIRE_VARIABLE,  "Thread label") \
+    X(CAP_CREATE,     45,  2,             "Create capability") \
+    X(CAP_DELETE,     46,  2,             "Delete capability") \
+    X(CAP_DISABLE,    47,  2,             "Disable capability") \
+    X(CAP_ENABLE,     48,  2,             "Enable capability") \
+    X(GC_ALL_STOPPED, 54,  0,             "Synchronise stop-the-world GC") \
+    X(TASK_CREATE,    55, 18,             "Task create") \
+    X(TASK_MIGRATE,   56, 12,             "Task migrate") \
+    X(TASK_DELETE,    57,  8,             "Task delete") \
+    X(MARKER,         58, WIRE_VARIABLE,  "User marker") \
+    X(TICKET_9003,    59,  0,             "Empty event for bug #9003") \
+    X(BINARY,        181, WIRE_VARIABLE,  "User binary message")
+/* clang-format on */
+
+typedef enum wire_event {
+#define WIRE_EVENT_ID(name, id, size, description) WIRE_##name = (id),
+    WIRE_EVENTS(WIRE_EVENT_ID)
+#undef WIRE_EVENT_ID
+} wire_event;
+
+enum {
+#define WIRE_EVENT_SIZE(name, id, size, description) WIRE_SIZE_##name = (size),
+    WIRE_EVENTS(WIRE_EVENT_SIZE)
+#undef WIRE_EVENT_SIZE
+};
+
+enum { WIRE_CAPSET_PROCESS = 2, WIRE_CAPSET_CLOCK = 3 };
+
+/* Each of these writes a big-endian field and returns the address after it. */
+static inline uint8_t *wire_put(uint8_t *at, const void *bytes, size_t size)
+{
+    memcpy(at, bytes, size);
+    return at + size;
+}
+
+static inline uint8_t *wire_put16(uint8_t *at, uint16_t value)
+{
+    return wire_put(at, &(uint16_t){htobe16(value)}, sizeof value);
+}
+
+static inline uint8_t *wire_put32(uint8_t *at, uint32_t value)
+{
+    return wire_put(at, &(uint32_t){htobe32(value)}, sizeof value);
+}
+
+static inline uint8_t *wire_put64(uint8_t *at, uint64_t value)
+{
+    return wire_put(at, &(uint64_t){htobe64(value)}, sizeof value);
+}
+
+static inline uint16_t wire_get16(const uint8_t *at)
+{
+    uint16_t value;
+    memcpy(&value, at, sizeof value);
+    return be16toh(value);
+}
+
+static inline uint32_t wire_get32(const uint8_t *at)
+{
+    uint32_t value;
+    memcpy(&value, at, sizeof value);
+    return be32toh(value);
+}
+
+static inline uint64_t wire_get64(const uint8_t *at)
+{
+    uint64_t value;
+    memcpy(&value, at, sizeof value);
+    return be64toh(value);
+}
+
+#endif
