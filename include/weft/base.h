@@ -73,7 +73,8 @@ WEFT_API weft_deadline weft_after(weft_ns duration);
     X(ETRACE,    -15, "the eventlog could not be written") \
     X(EFORKED,   -16, "a runtime cannot be used in the child of a fork") \
     X(EVERSION,  -17, "the program was compiled with headers that do not match this weft library") \
-    X(ENOTSUP,   -18, "not available in this kind of runtime or on this machine")
+    X(ENOTSUP,   -18, "not available in this kind of runtime or on this machine") \
+    X(EYIELD,    -19, "the time slice is over: a step function should yield")
 /* clang-format on */
 
 enum {

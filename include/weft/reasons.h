@@ -32,7 +32,7 @@ typedef uint32_t weft_reasons;
     X(WRITE,                 write,                   11,  10,   4,   true)  \
     X(THROW_TO,              throw_to,                12,  18,  12,   true)  \
     X(FOREIGN,               foreign,                 13,   6,  10,   false) \
-    X(FOREIGN_INTERRUPTIBLE, foreign_interruptible,   14,   6,  11,   false) \
+    X(FOREIGN_INTERRUPTIBLE, foreign_interruptible,   14,   6,  11,   true)  \
     X(DELAY,                 delay,                   15,  11,   5,   true)
 /* clang-format on */
 
@@ -45,7 +45,8 @@ typedef uint32_t weft_reasons;
 #endif
 
 enum {
-#define WEFT_REASON_FLAG(flag, name, bit, stop, status, interruptible) WEFT_WHY_##flag = 1 << WEFT_REASON_BIT(bit),
+#define WEFT_REASON_FLAG(flag, name, bit, stop, status, interruptible) \
+    WEFT_WHY_##flag = 1 << WEFT_REASON_BIT(bit),
     WEFT_REASONS(WEFT_REASON_FLAG)
 #undef WEFT_REASON_FLAG
 };
@@ -54,7 +55,11 @@ enum {
 typedef enum weft_stop { WEFT_STOP_YIELD = 3, WEFT_STOP_FINISHED = 5 } weft_stop;
 
 /* The numbers of GHC's threadStatus# that are not reasons. */
-typedef enum weft_status { WEFT_STATUS_RUNNING = 0, WEFT_STATUS_FINISHED = 16, WEFT_STATUS_KILLED = 17 } weft_status;
+typedef enum weft_status {
+    WEFT_STATUS_RUNNING = 0,
+    WEFT_STATUS_FINISHED = 16,
+    WEFT_STATUS_KILLED = 17
+} weft_status;
 
 /* Anyone may call these, at any time. */
 

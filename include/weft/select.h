@@ -1,0 +1,38 @@
+/* Waiting for the first of several operations. */
+#ifndef WEFT_SELECT_H
+#define WEFT_SELECT_H
+
+#include <weft/base.h>
+
+#define WEFT_MAX_CLAUSES 4096
+
+typedef struct weft_link {
+    struct weft_link *next, *prev;
+} weft_link;
+
+/* The head of everything that can be waited for: a lock and two queues. All zero is ready for use.
+ * Only authors of primitives look inside; see <weft/primitive.h>. */
+typedef struct weft_gate {
+    uint32_t lock;
+    uint32_t state; /* the primitive's own */
+    weft_link *queues[2];
+} weft_gate;
+
+/* One operation, made by a weft_on_...() call. It can be used again. */
+typedef struct weft_clause {
+    const struct weft_clause_kind *kind;
+    void *object;
+    weft_word word; /* what the operation takes in */
+    weft_word *out; /* where its result goes, or NULL */
+    int status;     /* set if this clause is the one that happened: 0, WEFT_ECLOSED, ... */
+} weft_clause;
+
+/* Wait until one clause can happen, and make exactly that one happen. No ready clause starves.
+ * With no clauses it waits for the deadline.
+ * Returns: the index of the clause, WEFT_EINVAL for one that no weft_on_...() made, WEFT_ELIMIT or WEFT_ENOMEM. */
+WEFT_BLOCKING int weft_select(weft_clause *clauses, size_t n, weft_deadline deadline);
+
+/* Wait for one clause. Returns: its status. */
+WEFT_BLOCKING int weft_wait(weft_clause clause, weft_deadline deadline);
+
+#endif

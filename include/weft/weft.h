@@ -1,0 +1,17 @@
+/* weft: GHC's scheduler as a C library. This header includes the everyday ones. */
+#ifndef WEFT_H
+#define WEFT_H
+
+#include <weft/base.h>
+#include <weft/chan.h>
+#include <weft/foreign.h>
+#include <weft/mutex.h>
+#include <weft/mvar.h>
+#include <weft/reasons.h>
+#include <weft/runtime.h>
+#include <weft/select.h>
+#include <weft/step.h>
+#include <weft/thread.h>
+#include <weft/throw.h>
+
+#endif

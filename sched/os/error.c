@@ -1,0 +1,51 @@
+/* Error texts, and errno for threads that move. */
+#include "os/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char detail[256];
+
+const char *weft_strerror(int code)
+{
+#define ERROR_TEXT(name, number, text) \
+    case WEFT_##name:                  \
+        return text;
+    switch (code) {
+        WEFT_ERRORS(ERROR_TEXT)
+    case 0:
+        return "success";
+    default:
+        break;
+    }
+    const char *text = code < WEFT_ERRNO(0) ? strerrordesc_np(WEFT_ERRNO(0) - code) : NULL;
+    return text ? text : "unknown weft error code";
+}
+
+const char *weft_error_detail(void)
+{
+    return detail;
+}
+
+int weft__fail(int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    return code;
+}
+
+int weft__fail_errno(const char *doing)
+{
+    int code = errno == ENOMEM ? WEFT_ENOMEM : WEFT_ERRNO(errno);
+    return weft__fail(code, "%s: %s", doing, weft_strerror(code));
+}
+
+/* Called through a volatile pointer, so that not even link-time optimisation learns that it is `const`. */
+int *weft_errno_location(void)
+{
+    static int *(*const volatile locate)(void) = __errno_location;
+    return locate();
+}

@@ -1,0 +1,35 @@
+/* Why a thread is blocked, as a set of flags. */
+#ifndef WEFT_STATE_WHY_FLAGS_H
+#define WEFT_STATE_WHY_FLAGS_H
+
+#include "state/codes.h"
+
+#define WHY_IS_FLAGS 1
+typedef weft_reasons why_t;
+
+/* A set needs no side field, so these ignore theirs. */
+
+INLINE why_t why_of(weft_reasons reasons)
+{
+    return reasons;
+}
+
+INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
+{
+    (void)side;
+    return why;
+}
+
+INLINE bool why_is_any_of(why_t why, weft_reasons side, weft_reasons any)
+{
+    (void)side;
+    return why & any;
+}
+
+INLINE weft_stop why_stop_code(why_t why, weft_reasons side)
+{
+    (void)side;
+    return reasons_stop_code(why);
+}
+
+#endif
