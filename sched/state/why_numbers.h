@@ -28,19 +28,28 @@ INLINE why_t why_of(weft_reasons reasons)
     return is_one ? by_bit[__builtin_ctz(reasons)] : WHY_SEVERAL;
 }
 
-INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
+/* Empty for WHY_SEVERAL. */
+INLINE weft_reasons why_flag(why_t why)
 {
 #define WHY_FLAG(flag, name, bit, stop, status, interruptible) \
     [WHY_NUMBER(flag, bit, status)] = WEFT_WHY_##flag,
     static const weft_reasons flags[WHY_LIMIT] = {WEFT_REASONS(WHY_FLAG)};
-    return why == WHY_SEVERAL ? side : flags[why];
+    return flags[why];
 }
 
-/* The bit test that compilers make of a `switch`. The mask folds, or is hoisted out of a scan. */
+INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
+{
+    return why == WHY_SEVERAL ? side : why_flag(why);
+}
+
+/* For a constant set, the bit test that compilers make of a `switch`. They do not hoist its mask out of
+ * a scan, so any other set goes through the table, with no branch to mispredict on WHY_SEVERAL. */
 INLINE bool why_is_any_of(why_t why, weft_reasons side, weft_reasons any)
 {
 #define WHY_MEMBER(flag, name, bit, stop, status, interruptible) \
     | (uint64_t)((any & WEFT_WHY_##flag) != 0) << WHY_NUMBER(flag, bit, status)
+    if (!__builtin_constant_p(any))
+        return (why_flag(why) | (side & -(weft_reasons)(why == WHY_SEVERAL))) & any;
     uint64_t numbers = 0 WEFT_REASONS(WHY_MEMBER);
     return why == WHY_SEVERAL ? side & any : numbers >> why & 1;
 }
