@@ -31,6 +31,7 @@
     X(GC_REQUEST_PAR, 12,  0,             "Request parallel GC") \
     X(SPARK_THREAD,   15,  4,             "Create spark thread") \
     X(LOG,            16, WIRE_VARIABLE,  "Log message") \
+    X(STARTUP,        17,  2,             "Create capabilities") \
     X(BLOCK,          18, 14,             "Block marker") \
     X(MESSAGE,        19, WIRE_VARIABLE,  "User message") \
     X(GC_IDLE,        20,  0,             "GC idle") \
@@ -80,6 +81,36 @@ enum {
 };
 
 enum { WIRE_CAPSET_PROCESS = 2, WIRE_CAPSET_CLOCK = 3 };
+
+/* Note [Records]
+ * ~~~~~~~~~~~~~~
+ * What GHC has no event for travels in a WIRE_BINARY event: the magic, a kind, then that kind's fields.
+ * `ghc-events merge` aborts on a new event type, and renumbers threads, so no record holds a thread id:
+ * each speaks of the thread that is running on its capability. */
+#define WIRE_RECORD_MAGIC 0xF777 /* not the start of any UTF-8 text */
+#define WIRE_RECORD_HEAD 3
+#define WIRE_COUNTERS_MAX 8
+#define WIRE_FRAMES_MAX 32
+#define WIRE_CENSUS_PREFIX "weft-census " /* of the user messages that make up a census */
+
+typedef enum wire_record {
+    WIRE_SPAN_BEGIN = 1,   /* text: its name */
+    WIRE_SPAN_END = 2,     /* ends the innermost span */
+    WIRE_WAKER = 3,        /* u8 wire_waker: what causes the next wakeup, if not the running thread */
+    WIRE_COUNTER_NAME = 4, /* u8 index, text */
+    WIRE_COUNTS = 5,       /* u32 nanoseconds spent reading, u8 whether scaled, then a u64 for each counter */
+    WIRE_MODULE = 6,       /* u64 load bias, text: a path */
+    WIRE_STACK = 7, /* a u64 return address for each frame, innermost first: where the next stop blocks */
+} wire_record;
+
+typedef enum wire_waker {
+    WIRE_BY_THREAD,
+    WIRE_BY_TIMER,
+    WIRE_BY_IO,
+    WIRE_BY_OUTSIDE,
+    WIRE_BY_RUNTIME,
+    WIRE_WAKERS
+} wire_waker;
 
 /* Each of these writes a big-endian field and returns the address after it. */
 static inline uint8_t *wire_put(uint8_t *at, const void *bytes, size_t size)

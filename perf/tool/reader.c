@@ -1,0 +1,288 @@
+/* Blocks lie in any order, but each capability's are in time order. So one pass hops from block
+ * to block and lists each capability's, and then a heap merges those streams. */
+#include "reader.h"
+#include "progress.h"
+#include "text.h"
+
+#include <unistd.h>
+
+#define INDEX_AHEAD 256
+#define WINDOWS_TOTAL ((size_t)4 << 20) /* shared among the streams, within the bounds below */
+#define WINDOW_MIN ((size_t)4 << 10)
+#define WINDOW_MAX ((size_t)128 << 10)
+#define TIME_MAX ((uint64_t)1 << 62)
+#define PROGRESS_INTERVAL 65536 /* events */
+
+typedef struct extent {
+    uint64_t start, end;
+} extent;
+
+typedef struct stream {
+    event head;
+    uint64_t key; /* the head's place in time order */
+    extent rest;  /* of the current block */
+    window window;
+    GArray *extents;
+    unsigned next_extent;
+} stream;
+
+typedef struct merge {
+    window file;
+    uint64_t file_size;
+    GHashTable *by_cap;
+    GPtrArray *streams;
+    stream **heap;
+    size_t heap_size;
+    size_t read_ahead;
+    bool head_taken;
+    uint64_t bytes_done;
+    progress progress;
+} merge;
+
+static void note_damage(reader *r, uint64_t offset, const char *what)
+{
+    if (!r->damage)
+        r->damage = g_strdup_printf("%s at byte %" PRIu64, what, offset);
+}
+
+/* The fields that the tool reads. GHC 7.0's stop has no info word. */
+static uint32_t smallest_payload(uint16_t type)
+{
+#define SMALLEST(name, id, size, description) \
+    [id] = (id) == WIRE_STOP ? 6 : (id) == WIRE_LABEL ? 4 : (size) == WIRE_VARIABLE ? 0 : (size),
+    static const uint8_t smallest[] = {WIRE_EVENTS(SMALLEST)};
+    return type < G_N_ELEMENTS(smallest) ? smallest[type] : 0;
+}
+
+/* Decode the event at the start of `within`. Returns its length, or 0 at a cut or at damage. */
+static inline size_t decode(reader *r, window *w, extent within, size_t ahead, event *e)
+{
+    size_t head = WIRE_EVENT_HEAD;
+    const uint8_t *at = window_at(w, within.start, head, ahead);
+    if (!at)
+        return 0;
+    e->type = wire_get16(at);
+    e->time = wire_get64(at + sizeof(uint16_t));
+    int32_t size = r->header.sizes[e->type];
+    if (size == WIRE_VARIABLE) {
+        head += sizeof(uint16_t);
+        if (!(at = window_at(w, within.start, head, ahead)))
+            return 0;
+        size = wire_get16(at + WIRE_EVENT_HEAD);
+    }
+    e->size = (uint32_t)size;
+    const char *damage = size == UNDECLARED                           ? "an event of an undeclared type"
+                         : e->size < smallest_payload(e->type)        ? "an event too short for its type"
+                         : within.start + head + e->size > within.end ? "an event that overruns its block"
+                         : e->time > TIME_MAX                         ? "an event with an absurd time"
+                                                                      : NULL;
+    if (damage) {
+        note_damage(r, within.start, damage);
+        return 0;
+    }
+    if (!(at = window_at(w, within.start, head + e->size, ahead)))
+        return 0;
+    e->payload = at + head;
+    return head + e->size;
+}
+
+static void free_stream(void *data)
+{
+    stream *s = data;
+    g_free(s->window.bytes);
+    g_array_unref(s->extents);
+    g_free(s);
+}
+
+static void add_extent(merge *m, uint16_t cap, extent added)
+{
+    stream *s = g_hash_table_lookup(m->by_cap, GUINT_TO_POINTER(cap));
+    if (!s) {
+        s = g_new(stream, 1);
+        *s = (stream){
+            .head.cap = cap, .window.fd = m->file.fd, .extents = g_array_new(false, false, sizeof added)};
+        g_hash_table_insert(m->by_cap, GUINT_TO_POINTER(cap), s);
+        g_ptr_array_add(m->streams, s);
+    }
+    extent *last = s->extents->len ? &g_array_index(s->extents, extent, s->extents->len - 1) : NULL;
+    if (last && last->end == added.start)
+        last->end = added.end;
+    else if (added.start < added.end)
+        g_array_append_val(s->extents, added);
+}
+
+static bool is_end_mark(const reader *r, uint64_t offset)
+{
+    const uint8_t *id = window_at(&r->merge->file, offset, sizeof(uint16_t), INDEX_AHEAD);
+    return id && wire_get16(id) == WIRE_END;
+}
+
+/* GHC 9.2 counts the end mark as part of the last block. Returns where the block's events end. */
+static uint64_t end_of_events(reader *r, extent block)
+{
+    uint64_t mark = block.end - sizeof(uint16_t);
+    if (block.end != r->merge->file_size || !is_end_mark(r, mark))
+        return block.end;
+    event e;
+    for (size_t length = 1; length > 0 && block.start < mark; block.start += length)
+        length = decode(r, &r->merge->file, block, WINDOW_MIN, &e);
+    return block.start == mark ? mark : block.end;
+}
+
+/* Index the block, or the event outside any block, at `offset`. Returns its length, or 0 to stop. */
+static size_t index_one(reader *r, uint64_t offset)
+{
+    merge *m = r->merge;
+    event e;
+    size_t length = decode(r, &m->file, (extent){offset, UINT64_MAX}, INDEX_AHEAD, &e);
+    if (length == 0)
+        return 0;
+    if (e.type != WIRE_BLOCK) {
+        add_extent(m, WIRE_NO_CAP, (extent){offset, offset + length});
+        return length;
+    }
+    uint32_t block_size = wire_get32(e.payload);
+    if (block_size < length) {
+        note_damage(r, offset, "a block shorter than its own marker");
+        return 0;
+    }
+    uint16_t cap = wire_get16(e.payload + 12);
+    extent events = {offset + length, offset + block_size};
+    events.end = end_of_events(r, events);
+    add_extent(m, cap, events);
+    return events.end - offset;
+}
+
+static void index_blocks(reader *r)
+{
+    r->truncated = true;
+    size_t length = r->header.size;
+    for (uint64_t offset = length; length > 0; offset += length) {
+        if (is_end_mark(r, offset)) {
+            r->truncated = false;
+            if (offset + sizeof(uint16_t) < r->merge->file_size)
+                note_damage(r, offset + sizeof(uint16_t), "more data after the end mark");
+            return;
+        }
+        length = index_one(r, offset);
+    }
+}
+
+/* Load the stream's next event. Damage costs the rest of one block. */
+static inline bool advance(reader *r, stream *s)
+{
+    for (;;) {
+        if (G_UNLIKELY(s->rest.start == s->rest.end)) {
+            if (s->next_extent == s->extents->len)
+                return false;
+            s->rest = g_array_index(s->extents, extent, s->next_extent++);
+        }
+        size_t ahead = MIN(r->merge->read_ahead, s->rest.end - s->rest.start);
+        size_t length = decode(r, &s->window, s->rest, ahead, &s->head);
+        s->rest.start = length ? s->rest.start + length : s->rest.end;
+        r->merge->bytes_done += length;
+        if (length && s->head.type != WIRE_BLOCK) {
+            /* Old GHCs count in microseconds. In a tie, a run goes after the stop that allows it. */
+            s->key = s->head.time * 2 + (s->head.type == WIRE_RUN);
+            return true;
+        }
+    }
+}
+
+static inline void sift_down(merge *m, size_t at)
+{
+    stream *moving = m->heap[at];
+    for (size_t child; (child = 2 * at + 1) < m->heap_size; at = child) {
+        if (child + 1 < m->heap_size && m->heap[child + 1]->key < m->heap[child]->key)
+            child++;
+        if (moving->key <= m->heap[child]->key)
+            break;
+        m->heap[at] = m->heap[child];
+    }
+    m->heap[at] = moving;
+}
+
+void reader_rewind(reader *r)
+{
+    merge *m = r->merge;
+    r->events = m->bytes_done = m->heap_size = 0;
+    m->head_taken = false;
+    for (unsigned i = 0; i < m->streams->len; i++) {
+        stream *s = m->streams->pdata[i];
+        s->rest = (extent){0};
+        s->next_extent = 0;
+        if (advance(r, s))
+            m->heap[m->heap_size++] = s;
+    }
+    for (size_t at = m->heap_size / 2; at-- > 0;)
+        sift_down(m, at);
+}
+
+const event *reader_next(reader *r)
+{
+    merge *m = r->merge;
+    if (m->head_taken) {
+        if (!advance(r, m->heap[0]))
+            m->heap[0] = m->heap[--m->heap_size];
+        sift_down(m, 0);
+    }
+    m->head_taken = m->heap_size > 0;
+    if (!m->head_taken) {
+        progress_end(&m->progress);
+        return NULL;
+    }
+    if (++r->events % PROGRESS_INTERVAL == 0 && r->show_progress)
+        progress_show(&m->progress, (double)m->bytes_done / (double)m->file_size);
+    return &m->heap[0]->head;
+}
+
+reader *reader_open(const char *path, char **problem)
+{
+    int fd = input_open(path, problem);
+    if (fd < 0)
+        return NULL;
+    reader *r = g_new0(reader, 1);
+    merge *m = r->merge = g_new0(merge, 1);
+    m->file.fd = fd;
+    m->file_size = (uint64_t)lseek(fd, 0, SEEK_END);
+    m->by_cap = g_hash_table_new(NULL, NULL);
+    m->streams = g_ptr_array_new_with_free_func(free_stream);
+    if ((*problem = header_read(&r->header, &m->file))) {
+        reader_close(r);
+        return NULL;
+    }
+    index_blocks(r);
+    m->heap = g_new(stream *, m->streams->len);
+    m->read_ahead = CLAMP(WINDOWS_TOTAL / (m->streams->len + 1), WINDOW_MIN, WINDOW_MAX);
+    reader_rewind(r);
+    return r;
+}
+
+void reader_close(reader *r)
+{
+    merge *m = r->merge;
+    progress_end(&m->progress);
+    close(m->file.fd);
+    g_free(m->file.bytes);
+    g_hash_table_unref(m->by_cap);
+    g_ptr_array_unref(m->streams);
+    g_free(m->heap);
+    g_free(m);
+    header_clear(&r->header);
+    g_free(r->damage);
+    g_free(r);
+}
+
+record event_record(const header *h, const event *e)
+{
+    static const uint8_t fixed_size[] = {
+        [WIRE_WAKER] = 1, [WIRE_COUNTER_NAME] = 1, [WIRE_COUNTS] = 5, [WIRE_MODULE] = 8, [WIRE_STACK] = 0};
+    if (e->type != WIRE_BINARY || !h->from_weft || e->size < WIRE_RECORD_HEAD ||
+        wire_get16(e->payload) != WIRE_RECORD_MAGIC)
+        return (record){0};
+    wire_record kind = e->payload[2];
+    if (kind >= G_N_ELEMENTS(fixed_size) || e->size - WIRE_RECORD_HEAD < fixed_size[kind])
+        return (record){0};
+    const uint8_t *fields = e->payload + WIRE_RECORD_HEAD;
+    return (record){kind, fields, fields + fixed_size[kind], e->size - WIRE_RECORD_HEAD - fixed_size[kind]};
+}

@@ -1,0 +1,227 @@
+"""The `weft` command, on GHC's logs and on made ones whose answers are known."""
+import json
+import os
+import re
+import struct
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from conftest import BUILD, ROOT, run
+from eventlogs import (DELAY, FINISHED, GC_END, GC_START, GHC_LOG, LOCK, MARKER, MESSAGE, NO_CAP, PIPE, SIZES,
+                       TASK_CREATE, TASK_DELETE, TICKET_9003, VARIABLE, WEFT, YIELD, Log, ghc_events, shown, weft_json)
+
+# Test logs of the ghc-events project, with an expected.json of their counts. They are not part of weft.
+SAMPLES = Path(os.environ.get("WEFT_GHC_SAMPLES", ROOT.parent / "shared/eventlogs"))
+SPAN_BEGIN, SPAN_END, WAKER, COUNTER_NAME, COUNTS = 1, 2, 3, 4, 5
+HOSTILE = b'</text><b a="1">&\';\n\x1b[31m\\\xff\0\xef\xbf\xbf\xe4\xb8\x96'
+
+
+def story(client: bytes = b"client") -> Log:
+    """A request of 1,000 ns: it runs 150, waits 300 for a lock, queues 450 behind a hog and is paused for 100."""
+    log = Log().record(0, NO_CAP, COUNTER_NAME, b"\0faults")
+    log.create(0, 0, 1, client).create(0, 0, 2, b"hog").run(0, 0, 1).record(0, 0, SPAN_BEGIN, client)
+    log.record(100, 0, COUNTS, struct.pack(">IBQ", 7, 0, 3)).stop(100, 0, 1, info=LOCK | DELAY).run(100, 0, 2)
+    log.wake(400, 0, 1).add(500, 1, GC_START).add(600, 1, GC_END).add(700, 0, MARKER, text=client)
+    log.add(800, 0, MESSAGE, text=b"weft-census threads=2").add(801, 0, MESSAGE, text=b"weft-census " + client)
+    log.record(940, 0, COUNTS, struct.pack(">IBQ", 5, 1, 40)).run(950, 1, 1).record(1000, 1, SPAN_END)
+    log.stop(1000, 1, 1, info=PIPE).record(1500, 0, WAKER, b"\1").wake(1500, 0, 1).stop(1520, 0, 2, FINISHED)
+    return log.run(1520, 0, 1).stop(2000, 0, 1, FINISHED)
+
+
+def pick(rows, *keys):
+    return [tuple(row[key] for key in keys) for row in rows]
+
+
+def test_report_accounts_for_every_nanosecond(tmp_path):
+    report = weft_json("report", story().save(tmp_path))
+    assert pick(report["caps"], "running_ns", "paused_ns", "idle_ns") == [(2000, 0, 0), (50, 100, 1850)]
+    assert pick(report["labels"], "label", "running_ns", "runnable_ns", "blocked_ns", "counters") == [
+        ("hog", 1420, 100, 0, {"faults": 40}), ("client", 630, 570, 800, {"faults": 3})]
+    assert pick(report["longest_waits"], "duration_ns", "reasons", "ended_by", "ended_by_thread") == [
+        (500, "pipe", "(timer)", None), (300, "lock|delay", "hog", 2)]
+    assert pick([report["wake_to_run"]], "count", "p50_ns", "max_ns") == [(2, 20, 550)]
+    assert (report["threads"], report["migrations"], report["pauses"]["total_ns"]) == (2, 2, 100)
+    assert report["counters"] == {"names": ["faults"], "readings": 2, "scaled_readings": 1, "cost_ns": 12}
+    assert report["census"]["lines"] == ["threads=2", "client"]
+
+
+def test_slowest_splits_a_span_into_its_causes(tmp_path):
+    [span] = weft_json("report", "--slowest", story().save(tmp_path))["slowest"]
+    assert (span["duration_ns"], span["running_ns"], span["paused_ns"]) == (1000, 150, 100)
+    assert span["behind"] == [{"label": "hog", "time_ns": 450}]
+    assert span["blocked"] == [{"reasons": "lock|delay", "time_ns": 300}]
+
+
+def test_percentiles_and_rankings_hold_over_many_waits(tmp_path):
+    log = Log().create(0, 0, 1)
+    for n in range(1, 2001):
+        start, latency = n * 10**7, n * 7919 % 2000 * 1000 + 1000
+        log.run(start - 5, 0, 1).stop(start - 4, 0, 1).wake(start, 0, 1)
+        log.run(start + latency, 0, 1).stop(start + 2 * latency, 0, 1, YIELD)
+    report = weft_json("report", "--top", 3, log.save(tmp_path))
+    for key, exact in (("p50_ns", 1000e3), ("p90_ns", 1800e3), ("p99_ns", 1980e3)):
+        assert report["wake_to_run"][key] == pytest.approx(exact, rel=0.016)
+    assert sum(bar["count"] for bar in report["wake_to_run"]["histogram"]) == 2000
+    assert [row["duration_ns"] for row in report["longest_runs"]] == [2000_000, 1999_000, 1998_000]
+
+
+def test_show_filters(tmp_path):
+    log = story().save(tmp_path)
+    assert pick(shown(log, "--reasons", "Delay, mvar"), "time_ns", "event") == [(100, "stop"), (400, "wakeup")]
+    assert pick(shown(log, "--thread", 1, "--from", "1.5us", "--to", "1600 ns"), "event") == [("wakeup",), ("run",)]
+    assert {line["thread"] for line in shown(log, "--thread", "hog")} == {2}
+    assert "it has lock|pipe" in run(WEFT, "show", "--reasons", "lcok", log, status=2).stderr
+
+
+def test_export_draws_runs_and_arrows(tmp_path):
+    events = weft_json("export", story().save(tmp_path))["traceEvents"]
+    tracks = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
+    assert [(tracks[e["tid"]], e["ts"], e["dur"]) for e in events if e["ph"] == "X" and e["name"] == "client"] == [
+        ("cap 0", 0, 0.1), ("cap 1", 0.95, 0.05), ("cap 0", 1.52, 0.48)]
+    assert [(e["ph"], tracks[e["tid"]], e["ts"]) for e in events if e.get("cat") == "wakeup" and e["id"] == 1] == [
+        ("s", "cap 0", 0.4), ("f", "cap 1", 0.95)]
+    assert run(WEFT, "export", "--folded", "--to", "1us", tmp_path / "made.eventlog").stdout == (
+        "client;client;lock|delay 1\nclient;client;runnable 1\nhog;runnable 1\n")
+
+
+def test_labels_stay_text_in_every_output(tmp_path):
+    log = story(HOSTILE).save(tmp_path)
+    as_text = HOSTILE.replace(b"\0", b"\xff").decode(errors="replace")
+    assert as_text in [row["label"] for row in weft_json("report", log)["labels"]]
+    assert as_text in [event["name"] for event in weft_json("export", log)["traceEvents"]]
+    picture = ElementTree.fromstring(run(WEFT, "report", "--svg", log).stdout)
+    assert {node.tag.split("}")[1] for node in picture.iter()} == {"svg", "style", "rect", "title", "text"}
+    assert '</text><b a="1">&' in "".join(picture.itertext())
+    folded = run(WEFT, "export", "--folded", log).stdout.splitlines()
+    assert sorted(line.count(";") for line in folded) == [1, 1, 1, 2, 2]
+    for command in (["report"], ["report", "--slowest"], ["show"]):
+        text = run(WEFT, *command, log).stdout
+        assert "\x1b" not in text and r"\x0a\x1b[31m" in text and "世" in text
+
+
+@pytest.mark.parametrize("undeclared, meanings", [
+    ((MARKER, TICKET_9003), "mvar thunk read delay throw_to other other"),
+    ((TICKET_9003,), "mvar mvar_read thunk write other throw_to other"),
+    ((), "mvar thunk read delay throw_to other mvar_read"),
+])
+def test_the_header_alone_decides_the_dialect(tmp_path, undeclared, meanings):
+    log = Log(None, {kind: size for kind, size in SIZES.items() if kind not in undeclared}).create(0, 0, 1)
+    for code in (7, 8, 9, 11, 18, 19, 20):
+        log.run(code, 0, 1).stop(code, 0, 1, code)
+    assert [line["code"] for line in shown(log.save(tmp_path)) if "code" in line] == meanings.split()
+
+
+def test_a_ghc_log_reads_as_in_ghc_events():
+    report, lines = weft_json("report", GHC_LOG), ghc_events(GHC_LOG)
+    assert (report["events"], report["truncated"]) == (len(lines), False)
+    for key, phrase in {"mvar": "blocked on an MVar", "mvar_read": "blocked reading an MVar", "stm": "STM retry",
+                        "finished": "thread finished", "foreign": "foreign call", "throw_to": "globalis"}.items():
+        assert report["stops"][key] == sum(phrase in line for line in lines) > 0
+    assert [line["time_ns"] for line in shown(GHC_LOG)] == [int(line.split(":")[0]) for line in lines]
+    assert "échoer" in [row["label"] for row in report["labels"]] and report["pauses"]["count"] > 0
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="WEFT_GHC_SAMPLES names no folder")
+def test_the_ghc_events_samples():
+    for name, expected in json.loads((SAMPLES / "expected.json").read_text()).items():
+        report = weft_json("report", SAMPLES / name)
+        report["stops"] = {key: count for key, count in report["stops"].items() if count}
+        assert {key: report[key] for key in expected} == expected, name
+
+
+def test_unknown_types_and_longer_events_are_skipped_by_size(tmp_path):
+    log = Log(None, {**SIZES, 300: 5, 301: VARIABLE, 1: 12}).create(0, 0, 1).add(1, 0, 300, text=b"12345")
+    log.add(2, 0, 301, text=b"abc").add(3, 0, 1, "IQ", 1, 0).stop(4, 0, 1, FINISHED)
+    assert pick([weft_json("check", log.save(tmp_path))], "events", "valid") == [(5, True)]
+
+
+def test_a_log_cut_anywhere_is_read_up_to_the_cut(tmp_path):
+    whole, counts = bytes(story()), []
+    for size in [*range(1, len(whole), 11), len(whole) - 1]:
+        (tmp_path / "cut").write_bytes(whole[:size])
+        done = run(WEFT, "check", "--json", tmp_path / "cut")
+        assert json.loads(done.stdout)["truncated"] and "cut off" in done.stderr
+        counts.append(json.loads(done.stdout)["events"])
+    assert counts == sorted(counts) and set(counts) == set(range(counts[-1] + 1))
+
+
+def test_an_end_mark_inside_the_last_block_ends_the_log(tmp_path):
+    log = Log().create(0, 0, 1)
+    log.blocks[0] += b"\xff\xff"
+    (tmp_path / "ghc-9.2").write_bytes(bytes(log)[:-2])
+    (tmp_path / "cut").write_bytes(bytes(Log().create(0, 0, 0xFFFF))[:-2])
+    assert [weft_json("check", tmp_path / name)["truncated"] for name in ("ghc-9.2", "cut")] == [False, True]
+
+
+def test_damage_costs_one_block_and_is_reported(tmp_path):
+    log = Log().create(0, 1, 1).add(1, 1, 999).create(2, 1, 2).create(3, 0, 3).save(tmp_path)
+    report = weft_json("report", log, status=1)
+    assert report["threads"] == 2 and "undeclared type" in report["damage"]
+
+
+def running() -> Log:
+    return Log().create(0, 0, 1).create(0, 0, 2).run(1, 0, 1)
+
+
+@pytest.mark.parametrize("log, fault", [
+    (running().run(2, 1, 1), "running on another capability"),
+    (running().run(2, 0, 2), "already running a thread"),
+    (running().stop(2, 0, 2), "not running it"),
+    (running().wake(2, 1, 1), "woken while it is running"),
+    (running().run(2, 1, 3), "runs before it is created"),
+    (running().create(2, 1, 1), "created while it exists"),
+    (running().stop(2, 0, 1, FINISHED).wake(3, 1, 1), "woken after it has finished"),
+    (running().stop(2, 0, 1, FINISHED).create(3, 1, 1), "created again"),
+    (running().stop(0, 0, 1), "earlier than the event before"),
+    (running().create(2, NO_CAP, 3), "outside any capability"),
+    (running().add(2, NO_CAP, TASK_DELETE, "Q", 1), "task that does not exist"),
+    (running().add(2, NO_CAP, TASK_CREATE, "QHQ", 1, 0, 9).add(3, NO_CAP, TASK_CREATE, "QHQ", 2, 0, 9), "in use"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_check_names_each_fault(tmp_path, log, fault):
+    assert fault in run(WEFT, "check", log.save(tmp_path), status=1).stdout
+
+
+@pytest.mark.parametrize("content, cause", [
+    (b"", "empty"), (b"#!/bin/sh\n", "not an eventlog"), (b"\x1f\x8b\x08", "gzip"), (b"hdrbhetbnonsense", "damaged"),
+    (bytes(Log("weft-reasons/2 0:mvar")), "another version"), (bytes(Log(None, {0: 8})), "GHC 6.12"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_a_file_that_cannot_be_read_gets_its_cause(tmp_path, content, cause):
+    (tmp_path / "file").write_bytes(content)
+    assert cause in run(WEFT, "report", tmp_path / "file", status=2).stderr
+
+
+def test_a_pipe_reads_like_a_file():
+    piped = subprocess.run([WEFT, "report", "--json", "-"], input=GHC_LOG.read_bytes(), capture_output=True, check=True)
+    assert json.loads(piped.stdout)["longest_waits"] == weft_json("report", GHC_LOG)["longest_waits"]
+
+
+def test_bad_usage_and_bad_output_are_refused(tmp_path):
+    log = story().save(tmp_path)
+    for arguments in ([], ["repotr"], ["report", "--top", 0, log], ["show", "--from", "soon", log], ["record"],
+                      ["report", tmp_path], ["report", log, log], ["export", "-o", log, log],
+                      ["report", "-o", "/dev/full", log], ["record", "-o", tmp_path / "no/log", "true"]):
+        assert run(WEFT, *arguments, status=2).stderr
+    assert log.read_bytes() == bytes(story())
+
+
+def test_record_passes_on_the_status_and_notices_a_missing_log(tmp_path):
+    assert "wrote no log" in run(WEFT, "record", "--", "true", status=2, cwd=tmp_path).stderr
+    run(WEFT, "record", "sh", "-c", "exit 7", status=7, cwd=tmp_path)
+    run(WEFT, "record", "--", tmp_path / "missing", status=127, cwd=tmp_path)
+
+
+def test_the_manual_page_names_every_option():
+    manual = (ROOT / "perf/tool/weft.1").read_text().replace("\\-", "-")
+    for command in ("record", "report", "show", "check", "export"):
+        usage = run(WEFT, command, "--help").stdout
+        assert "Examples:" in usage
+        assert not [option for option in re.findall(r"^  (?:-\w, )?(--\w+)", usage, re.M) if option not in manual]
+
+
+def test_the_reader_survives_a_short_seeded_fuzzing(tmp_path):
+    for extra in range(7):  # an input's size picks the subcommand
+        (tmp_path / f"story{extra}").write_bytes(bytes(story(HOSTILE + b"x" * extra).create(2000, 0, 9, b"y")))
+    (tmp_path / "ghc").write_bytes(GHC_LOG.read_bytes()[:6000])
+    run(BUILD / "fuzz/reader", "-seed=1", "-runs=3000", "-timeout=20", tmp_path, cwd=tmp_path)
