@@ -1,0 +1,180 @@
+/* The list of workloads, and what they share. */
+#include "workload.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static const struct workload *workloads;
+
+void workload_register(struct workload *workload)
+{
+    const struct workload **place = &workloads;
+    while (*place && strcmp((*place)->name, workload->name) < 0)
+        place = &((struct workload *)*place)->next;
+    if (*place && strcmp((*place)->name, workload->name) == 0) {
+        fprintf(stderr, "two workloads are named %s\n", workload->name);
+        exit(EXIT_FAILURE);
+    }
+    workload->table = workload->table ? workload->table : "breadth";
+    workload->unit = workload->unit ? workload->unit : "ns/op";
+    workload->next = *place;
+    *place = workload;
+}
+
+const struct workload *workload_first(void)
+{
+    return workloads;
+}
+
+const struct workload *workload_find(const char *name)
+{
+    const struct workload *workload = workloads;
+    while (workload && strcmp(workload->name, name) != 0)
+        workload = workload->next;
+    return workload;
+}
+
+const char *workload_refusal(const struct workload *workload, const struct job *job)
+{
+    if (job->stackless && !workload->has_stackless_form)
+        return "it has no stackless form";
+    if (job->threads == 0 || job->ops == 0 || job->ops % job->threads != 0)
+        return "OPS must be a positive multiple of THREADS";
+    return workload->refuse ? workload->refuse(job) : NULL;
+}
+
+struct call {
+    const struct workload *workload;
+    struct job *job;
+};
+
+static weft_word drive(weft_word arg)
+{
+    struct call *call = (struct call *)arg;
+    return call->workload->drive(call->job);
+}
+
+const char *workload_run(const struct workload *workload, weft_runtime *rt, struct job *job)
+{
+    const char *refusal = workload_refusal(workload, job);
+    if (refusal)
+        return refusal;
+    *job = (struct job){.threads = job->threads,
+                        .ops = job->ops,
+                        .stackless = job->stackless,
+                        .runtime = rt,
+                        .rounds = job->ops / job->threads,
+                        .units = job->ops,
+                        .value = -1};
+    int status = 0;
+    if (workload->drives_from_outside)
+        job->checksum = workload->drive(job);
+    else
+        status = weft_run(rt, drive, (weft_word)(&(struct call){workload, job}), &job->checksum);
+    if (status)
+        return weft_strerror(status);
+    if (job->value == -1)
+        job->value = (double)job->wall / (double)job->units;
+    return job->checksum == workload->expect(job) ? NULL : "the checksum is wrong";
+}
+
+void workload_fail(int code, const char *what)
+{
+    fprintf(stderr, "%s: %s\n", what, weft_strerror(code));
+    _Exit(EXIT_FAILURE);
+}
+
+void *must_allocate(size_t count, size_t size)
+{
+    size_t bytes;
+    void *memory;
+    if (__builtin_mul_overflow(count, size, &bytes) || posix_memalign(&memory, CACHE_LINE, bytes))
+        workload_fail(WEFT_ENOMEM, "a workload's own data");
+    return memset(memory, 0, bytes);
+}
+
+static weft_ns cpu_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return time.tv_sec * WEFT_SECOND + time.tv_nsec;
+}
+
+void job_start(struct job *job)
+{
+    job->cpu -= cpu_time();
+    job->wall -= weft_now();
+}
+
+void job_stop(struct job *job)
+{
+    job->wall += weft_now();
+    job->cpu += cpu_time();
+}
+
+static int by_duration(const void *left, const void *right)
+{
+    weft_ns a = *(const weft_ns *)left, b = *(const weft_ns *)right;
+    return (a > b) - (a < b);
+}
+
+void job_set_latencies(struct job *job, weft_ns *samples)
+{
+    qsort(samples, job->ops, sizeof *samples, by_duration);
+    weft_ns median = samples[job->ops / 2], tail = samples[job->ops * 99 / 100];
+    job->value = (double)median;
+    job->p99 = (double)tail;
+}
+
+weft_word join_all(const weft_tid *threads, size_t count)
+{
+    weft_word sum = 0, result;
+    for (size_t i = 0; i < count; i++) {
+        MUST(weft_join(threads[i], &result, WEFT_NEVER));
+        sum += result;
+    }
+    return sum;
+}
+
+weft_word job_fork_join(struct job *job, size_t count, weft_fn fn, weft_step_fn step)
+{
+    job_start(job);
+    weft_tid *threads = must_allocate(count, sizeof *threads);
+    for (size_t i = 0; i < count; i++)
+        job_spawn(job, fn, step, i, &threads[i]);
+    weft_word sum = join_all(threads, count);
+    job_stop(job);
+    free(threads);
+    return sum;
+}
+
+void settle(const atomic_size_t *counted, size_t count)
+{
+    while (*counted < count)
+        MUST(weft_sleep(WEFT_MS));
+    MUST(weft_sleep(10 * WEFT_MS));
+}
+
+/* Marsaglia's xorshift, which never reaches 0 from any other number. */
+weft_word compute_10us(weft_word value)
+{
+    uint64_t x = value + 1;
+    for (int i = 0; i < 5000; i++) {
+        x ^= x << 13;
+        x ^= x >> 7;
+        x ^= x << 17;
+    }
+    return value + (x == 0);
+}
+
+weft_word expect_ops(const struct job *job)
+{
+    return job->ops;
+}
+
+weft_word expect_sum_below_ops(const struct job *job)
+{
+    return job->ops * (job->ops - 1) / 2;
+}
