@@ -27,14 +27,14 @@ __attribute__((destructor)) static void end_open_logs(void)
     pthread_mutex_unlock(&open_logs_lock);
 }
 
-static event_buffer *lock_capless(eventlog *log)
+event_buffer *weft__eventlog_lock_capless(eventlog *log)
 {
     pthread_mutex_lock(&log->capless_lock);
     weft__event_tick(&log->rings[0]->buffer);
     return &log->rings[0]->buffer;
 }
 
-static void unlock_capless(eventlog *log)
+void weft__eventlog_unlock_capless(eventlog *log)
 {
     pthread_mutex_unlock(&log->capless_lock);
 }
@@ -87,7 +87,7 @@ static void arguments(event_buffer *buffer)
 static void describe_process(eventlog *log)
 {
     static const char name[] = "weft-" WEFT_VERSION;
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     capset_event(buffer, WIRE_CAPSET_CREATE, PROCESS_CAPSET, WIRE_CAPSET_PROCESS);
     capset_event(buffer, WIRE_CAPSET_CREATE, CLOCK_CAPSET, WIRE_CAPSET_CLOCK);
     process_text(buffer, WIRE_RTS_NAME, name, sizeof name - 1);
@@ -97,12 +97,12 @@ static void describe_process(eventlog *log)
         process_number(buffer, WIRE_PARENT_PID, getppid());
         arguments(buffer);
     }
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
 }
 
 static void dismantle_capsets(eventlog *log)
 {
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     for (unsigned cap = 0; cap + 1 < log->ring_count; cap++) {
         weft__event_follow(buffer, weft__eventlog_buffer(log, cap));
         for (uint32_t capset = 0; capset < CAPSETS; capset++)
@@ -113,7 +113,7 @@ static void dismantle_capsets(eventlog *log)
         uint8_t *at = weft__event_begin(buffer, WIRE_CAPSET_DELETE, WIRE_SIZE_CAPSET_DELETE);
         weft__event_end(buffer, wire_put32(at, capset));
     }
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
 }
 
 static void create_cap(eventlog *log, event_buffer *buffer, unsigned cap)
@@ -127,7 +127,7 @@ static void create_cap(eventlog *log, event_buffer *buffer, unsigned cap)
 int weft__eventlog_set_caps(eventlog *log, unsigned caps)
 {
     int error = 0;
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     while (log->enabled_caps > caps)
         cap_event(buffer, WIRE_CAP_DISABLE, --log->enabled_caps);
     while (log->enabled_caps < caps && log->enabled_caps + 1 < log->ring_count)
@@ -136,7 +136,7 @@ int weft__eventlog_set_caps(eventlog *log, unsigned caps)
         cap_event(buffer, WIRE_STARTUP, caps);
     while (log->enabled_caps < caps && (error = weft__eventlog_add_ring(log)) == 0)
         create_cap(log, buffer, log->enabled_caps++);
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
     return error;
 }
 
@@ -161,6 +161,9 @@ static eventlog *new_log(const eventlog_config *config)
     log->clock = weft__eventlog_clock(config->clock, config->clock_arg);
     log->simulated = config->clock != NULL;
     log->segment_size = log->simulated ? SIMULATED_SEGMENT_SIZE : SEGMENT_SIZE;
+    log->flight = config->flight_size > 0;
+    if (log->flight)
+        log->segment_size = config->flight_size / RING_SEGMENTS;
     log->next_id = 1;
     log->pid = getpid();
     pthread_mutex_init(&log->capless_lock, NULL);
@@ -187,13 +190,15 @@ int weft__eventlog_open(const eventlog_config *config, eventlog **out)
     atomic_store(&open_logs_pid, log->pid);
     pthread_mutex_unlock(&open_logs_lock);
 
+    if (log->flight) /* its file was opened only to see that it can be */
+        weft__event_file_close(&log->file);
     weft__event_file_header(&log->file);
     describe_process(log);
     if (weft__eventlog_set_caps(log, config->caps) != 0) {
         weft__eventlog_close(log);
         return WEFT_ENOMEM;
     }
-    if (!log->simulated)
+    if (!log->simulated && !log->flight)
         weft__eventlog_start_flusher(log);
     *out = log;
     return 0;
@@ -215,30 +220,30 @@ int weft__eventlog_close(eventlog *log)
 
 void weft__eventlog_task_create(eventlog *log, uint64_t task, unsigned cap, uint64_t os_tid)
 {
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     uint8_t *at = wire_put64(weft__event_begin(buffer, WIRE_TASK_CREATE, WIRE_SIZE_TASK_CREATE), task);
     weft__event_end(buffer, wire_put64(wire_put16(at, (uint16_t)cap), log->simulated ? task : os_tid));
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
 }
 
 void weft__eventlog_task_migrate(eventlog *log, uint64_t task, unsigned from_cap, unsigned to_cap)
 {
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     uint8_t *at = wire_put64(weft__event_begin(buffer, WIRE_TASK_MIGRATE, WIRE_SIZE_TASK_MIGRATE), task);
     weft__event_end(buffer, wire_put16(wire_put16(at, (uint16_t)from_cap), (uint16_t)to_cap));
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
 }
 
 void weft__eventlog_task_delete(eventlog *log, uint64_t task)
 {
-    event_buffer *buffer = lock_capless(log);
+    event_buffer *buffer = weft__eventlog_lock_capless(log);
     weft__event_end(buffer,
                     wire_put64(weft__event_begin(buffer, WIRE_TASK_DELETE, WIRE_SIZE_TASK_DELETE), task));
-    unlock_capless(log);
+    weft__eventlog_unlock_capless(log);
 }
 
 void weft__eventlog_text(eventlog *log, wire_event type, const char *text)
 {
-    weft__event_text(lock_capless(log), type, text);
-    unlock_capless(log);
+    weft__event_text(weft__eventlog_lock_capless(log), type, text);
+    weft__eventlog_unlock_capless(log);
 }

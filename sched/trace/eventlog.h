@@ -14,6 +14,7 @@
 #ifndef WEFT_TRACE_EVENTLOG_H
 #define WEFT_TRACE_EVENTLOG_H
 
+#include "state/codes.h"
 #include "trace/wire.h"
 
 #include <stdatomic.h>
@@ -47,6 +48,7 @@ typedef struct eventlog_config {
      * and starts no OS thread. */
     weft_ns (*clock)(void *arg);
     void *clock_arg;
+    size_t flight_size; /* if not 0, the size of each ring of a flight recorder: see flight.h */
 } eventlog_config;
 
 /* ---- The log. Anyone may call these, from any OS thread. ---- */
@@ -148,14 +150,18 @@ static inline void weft__event_end(event_buffer *buffer, uint8_t *end)
     atomic_store_explicit(&buffer->cursor, end, memory_order_release);
 }
 
+static inline void weft__event_create_as(event_buffer *buffer, wire_tid thread)
+{
+    weft__event_end(buffer, wire_put32(weft__event_begin_now(buffer, WIRE_CREATE, WIRE_SIZE_CREATE), thread));
+}
+
 /* Announce a new thread and return its id. If ids have run out, the trace ends here. */
 static inline wire_tid weft__event_create(event_buffer *buffer)
 {
     if (buffer->next_id == buffer->end_id)
         weft__event_next_ids(buffer);
-    wire_tid thread = buffer->next_id++;
-    weft__event_end(buffer, wire_put32(weft__event_begin_now(buffer, WIRE_CREATE, WIRE_SIZE_CREATE), thread));
-    return thread;
+    weft__event_create_as(buffer, buffer->next_id);
+    return buffer->next_id++;
 }
 
 /* A run that shares the clock reading of the stop just before it: for a direct switch. */
@@ -181,12 +187,12 @@ static inline void weft__event_stop(event_buffer *buffer, wire_tid thread, weft_
  * The thunk's code gives `info` to the owner, so a set with more in it borrows the MVar's code. */
 static inline void weft__event_block(event_buffer *buffer, wire_tid thread, weft_reasons why, wire_tid owner)
 {
-    weft_stop code = weft_reasons_stop_code(why);
+    weft_stop code = reasons_stop_code(why);
     if (why & WEFT_WHY_THUNK) {
         if (why == WEFT_WHY_THUNK)
             why = owner;
         else
-            code = weft_reasons_stop_code(WEFT_WHY_MVAR);
+            code = reasons_stop_code(WEFT_WHY_MVAR);
     }
     weft__event_stop(buffer, thread, code, why);
 }

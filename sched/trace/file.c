@@ -151,8 +151,12 @@ void weft__event_file_end(event_file *file, int error)
 
 int weft__event_file_close(event_file *file)
 {
+    if (file->fd < 0)
+        return file->error;
     flock(file->fd, LOCK_UN); /* or a forked child's copy of the descriptor would keep the lock */
     if (close(file->fd) != 0 && !file->error)
         file->error = WEFT_ERRNO(errno);
+    file->fd = -1;
+    file->ended = true;
     return file->error;
 }

@@ -18,8 +18,9 @@ typedef struct event_ring {
     uint16_t cap;
     uint8_t *bytes;
     uint8_t *segment_ends[RING_SEGMENTS]; /* where the owner left each segment; published with the cursor */
-    _Atomic(uint8_t *) oldest;            /* the first event still needed; stored under the file lock */
+    _Atomic(const uint8_t *) oldest;      /* the first event still needed; stored under the file lock */
     uint8_t *snapshot;                    /* the cursor at the last snapshot; under the file lock */
+    bool overwritten;                     /* a flight recorder has lost events here; under the file lock */
 } event_ring;
 
 typedef struct event_file {
@@ -32,7 +33,7 @@ typedef struct event_file {
 /* Lock order: capless_lock, then file_lock. */
 struct eventlog {
     eventlog_clock clock;
-    bool simulated;
+    bool simulated, flight;
     size_t segment_size;
     _Atomic uint64_t next_id;
     LIST_ENTRY(eventlog) link;
@@ -53,6 +54,10 @@ struct eventlog {
     event_ring *rings[]; /* the capless one, then one for each capability */
 };
 
+/* eventlog.c */
+event_buffer *weft__eventlog_lock_capless(eventlog *log); /* and read the clock */
+void weft__eventlog_unlock_capless(eventlog *log);
+
 /* clock.c */
 eventlog_clock weft__eventlog_clock(weft_ns (*simulated)(void *arg), void *arg);
 
@@ -68,6 +73,8 @@ int weft__event_file_close(event_file *file);
 int weft__eventlog_add_ring(eventlog *log);
 void weft__eventlog_free_rings(eventlog *log);
 void weft__eventlog_snapshot(eventlog *log); /* the caller holds the file lock */
+typedef void ring_visitor(event_ring *ring, const uint8_t *events, size_t size, void *arg);
+void weft__ring_visit(event_ring *ring, ring_visitor *visit, void *arg); /* from `oldest` to `snapshot` */
 void weft__eventlog_end(eventlog *log, int error);
 void weft__eventlog_start_flusher(eventlog *log);
 void weft__eventlog_stop_flusher(eventlog *log);

@@ -59,27 +59,33 @@ void weft__eventlog_snapshot(eventlog *log)
         log->rings[i]->snapshot = atomic_load_explicit(&log->rings[i]->buffer.cursor, memory_order_acquire);
 }
 
-static void write_ring(event_ring *ring)
+void weft__ring_visit(event_ring *ring, ring_visitor *visit, void *arg)
 {
-    /* Relaxed: it is stored only under the file lock, which we hold. */
-    uint8_t *from = atomic_load_explicit(&ring->oldest, memory_order_relaxed);
-    while (from != ring->snapshot) {
-        size_t segment = segment_of(ring, from);
-        bool last = segment == segment_of(ring, ring->snapshot);
-        uint8_t *to = last ? ring->snapshot : ring->segment_ends[segment];
-        weft__event_file_block(&ring->log->file, ring->cap, from, (size_t)(to - from),
-                               weft__event_last_time(&ring->buffer));
-        from = last ? to : segment_after(ring, from);
-        /* Release: we have done with the bytes before it. Pairs with the acquire in is_needed(). */
-        atomic_store_explicit(&ring->oldest, from, memory_order_release);
-    }
+    const uint8_t *from = peek(&ring->oldest); /* stored only under the file lock, which we hold */
+    for (; segment_of(ring, from) != segment_of(ring, ring->snapshot); from = segment_after(ring, from))
+        visit(ring, from, (size_t)(ring->segment_ends[segment_of(ring, from)] - from), arg);
+    visit(ring, from, (size_t)(ring->snapshot - from), arg);
+}
+
+/* Release: we have done with the bytes before `oldest`. Pairs with the acquire in is_needed(). */
+static void give_back(event_ring *ring, const uint8_t *oldest)
+{
+    atomic_store_explicit(&ring->oldest, oldest, memory_order_release);
+}
+
+static void write_block(event_ring *ring, const uint8_t *events, size_t size, void *file)
+{
+    weft__event_file_block(file, ring->cap, events, size, weft__event_last_time(&ring->buffer));
+    give_back(ring, events + size == ring->snapshot ? ring->snapshot : segment_after(ring, events));
 }
 
 static void write_rings(eventlog *log)
 {
+    if (log->flight)
+        return;
     weft__eventlog_snapshot(log);
     for (unsigned i = 0; i < log->ring_count; i++)
-        write_ring(log->rings[i]);
+        weft__ring_visit(log->rings[i], write_block, &log->file);
 }
 
 int weft__eventlog_flush(eventlog *log)
@@ -101,9 +107,22 @@ void weft__eventlog_end(eventlog *log, int error)
 
 static bool is_needed(event_ring *ring, const uint8_t *segment)
 {
-    /* Acquire: on false, the segment may be overwritten. Pairs with the release in write_ring(). */
+    /* Acquire: on false, the segment may be overwritten. Pairs with the release in give_back(). */
     return segment_of(ring, atomic_load_explicit(&ring->oldest, memory_order_acquire)) ==
            segment_of(ring, segment);
+}
+
+static void make_room(event_ring *ring, const uint8_t *segment)
+{
+    eventlog *log = ring->log;
+    pthread_mutex_lock(&log->file_lock);
+    if (log->flight) {
+        give_back(ring, segment_after(ring, segment));
+        ring->overwritten = true;
+    } else if (is_needed(ring, segment)) { /* unless the flusher has just seen to it */
+        write_rings(log);
+    }
+    pthread_mutex_unlock(&log->file_lock);
 }
 
 uint8_t *weft__event_next_segment(event_buffer *buffer)
@@ -113,7 +132,7 @@ uint8_t *weft__event_next_segment(event_buffer *buffer)
     uint8_t *end = atomic_load_explicit(&buffer->cursor, memory_order_relaxed); /* our own store */
     uint8_t *next = segment_after(ring, end);
     if (is_needed(ring, next))
-        weft__eventlog_flush(log);
+        make_room(ring, next);
     ring->segment_ends[segment_of(ring, end)] = end;
     buffer->limit = next + log->segment_size;
     weft__event_end(buffer, next);

@@ -80,6 +80,8 @@ enum {
 #undef WIRE_EVENT_SIZE
 };
 
+#define WIRE_STOP_NO_STATUS 0 /* as a stop code */
+
 enum { WIRE_CAPSET_PROCESS = 2, WIRE_CAPSET_CLOCK = 3 };
 
 /* Note [Records]

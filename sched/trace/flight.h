@@ -1,0 +1,25 @@
+/* The flight recorder: a log whose rings overwrite their oldest events, and are written out only on demand. */
+#ifndef WEFT_TRACE_FLIGHT_H
+#define WEFT_TRACE_FLIGHT_H
+
+#include "trace/eventlog.h"
+
+typedef struct live_thread {
+    wire_tid id;
+    weft_reasons why;
+    char *label; /* or NULL */
+} live_thread;
+
+typedef struct flight_dump {
+    const char *path;
+    const live_thread *live; /* listed before the call, at leisure: it fills in what the rings have lost */
+    size_t live_count;
+    void (*describe)(eventlog *dump, void *arg); /* writes counter names and the like */
+    void *arg;
+} flight_dump;
+
+/* Write a whole, valid log of the latest stretch of time that every ring still covers. Anyone may call it.
+ * Returns: 0, WEFT_ENOMEM or WEFT_ERRNO(). */
+int weft__flight_dump(eventlog *recorder, const flight_dump *request);
+
+#endif
