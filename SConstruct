@@ -11,6 +11,7 @@ programs.add_methods(env)
 Help(variant.TARGETS + options.GenerateHelpText(env))
 SetOption("num_jobs", len(os.sched_getaffinity(0)))
 SConsignFile(env.File("$BUILD/.sconsign").abspath)
+env.CacheDir(os.environ.get("WEFT_CACHE"))
 env.Tool("compilation_db")
 
 # The library. The archive has objects of its own, which reach thread-locals and each other directly.
@@ -19,7 +20,8 @@ inside.Append(CPPPATH=["#sched"], CPPDEFINES=["$STATE_DEFINE"])
 kernel = inside.Clone()
 kernel.Append(CCFLAGS=["-fvisibility=hidden"])
 sources = sorted(Path("sched").rglob("*.c"))
-static = kernel.StaticLibrary("$BUILD/lib/weft", kernel.Objects(sources))
+kernel_objects = kernel.Objects(sources)
+static = kernel.StaticLibrary("$BUILD/lib/weft", kernel_objects)
 kernel.Append(SHCCFLAGS=["-fno-semantic-interposition", "-ftls-model=initial-exec"])
 shared = kernel.SharedLibrary(
     "$BUILD/lib/weft",
@@ -32,7 +34,7 @@ Default(Alias("lib", [static, shared]))
 # `env` sees the public headers alone; `inside` sees sched/ too.
 for each in (env, inside):
     each.Prepend(LIBS=static)
-Export("env", "inside")
+Export("env", "inside", "kernel_objects")
 SConscript(["tests/SConscript", *Glob("perf/*/SConscript")])
 
 for example in sorted(Path("examples").glob("*")):
@@ -54,4 +56,5 @@ Alias("install", [
 ])
 tarball = "git archive --prefix=weft-$VERSION/ -o $TARGET HEAD"
 Alias("dist", AlwaysBuild(env.Command("build/weft-${VERSION}.tar.gz", [], tarball)))
+AlwaysBuild(env.Alias("where", [], Action(lambda target, source, env: print(env["BUILD"]), None)))
 Alias("compdb", env.CompilationDatabase("compile_commands.json", COMPILATIONDB_PATH_FILTER="*/obj/*"))

@@ -20,6 +20,7 @@ Targets:
   scripts             build everything, and run tests/scripts/ (pytest="-k NAME" picks some)
   examples, example-NAME
   install, dist, compdb
+  where               print the build folder
 
 Options:"""
 
@@ -37,6 +38,8 @@ def options(arguments: dict[str, str]) -> Any:
         ("build", "build folder, if not the one named after the options", ""),
         ("prefix", "where to install", "/usr/local"),
         ("destdir", "staging folder put before the prefix", ""),
+        ("bench", "build this benchmark of your own: see docs/benchmarks.md", ""),
+        ("study_files", "more files for the study's program, with colons between", ""),
         ("pytest", "arguments for the script tests", ""),
     )
     return known

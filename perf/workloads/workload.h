@@ -28,7 +28,8 @@ struct job {
     weft_ns wall, cpu; /* between job_start() and job_stop(); the CPU time is the whole process's */
     size_t units;      /* what the times are to be divided by; default: ops */
     double value;
-    double p99; /* if the value is a median, from job_set_latencies() */
+    double p99;      /* if the value is a median, from job_set_latencies() */
+    double fairness; /* Jain's index, if the driver measures it */
     weft_word checksum;
 };
 

@@ -1,0 +1,129 @@
+"""Compare representations of thread state, scheduling policies and compilers. See docs/study.md."""
+import argparse
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Callable, Iterable, TypeVar
+
+from . import plan, report, tables
+from .programs import ROOT, STATES
+from .results import LEVELS, Results, StudyError, load
+
+T = TypeVar("T")
+DEFAULT_LEVELS = [level for level in LEVELS if level != "replay"]
+EXAMPLES = """examples:
+  ./bootstrap study
+  ./bootstrap study --quick
+  ./bootstrap study --states numeric,fused,mine.h --compilers gcc,clang --levels kernel
+  ./bootstrap study --policies default,ghc,go,mine.c --workloads ring:2:400000,open_loop,theirs.c --caps 2
+  ./bootstrap study --replay program.eventlog
+  ./bootstrap study --compare old.json build/study/results.json"""
+
+
+def listed(item: Callable[[str], T]) -> Callable[[str], list[T]]:
+    def parse(text: str) -> list[T]:
+        items = list(dict.fromkeys(item(word.strip()) for word in text.split(",") if word.strip()))
+        labels = [plan.label(str(each)) for each in items]
+        if not items or len(set(labels)) < len(labels):
+            raise argparse.ArgumentTypeError(f"'{text}' needs at least one item, and each needs a name of its own")
+        return items
+    return parse
+
+
+def file(word: str) -> Path:
+    if not os.path.isfile(word):
+        raise argparse.ArgumentTypeError(f"there is no file {word}")
+    return Path(word).resolve()
+
+
+def choice(pattern: str, expected: str, suffix: str | None = None) -> Callable[[str], str]:
+    """A name in any letter case, or a user's file, which becomes an absolute path."""
+    def parse(word: str) -> str:
+        if suffix and word.endswith(suffix):
+            return str(file(word))
+        if not re.fullmatch(pattern, word.lower()):
+            raise argparse.ArgumentTypeError(f"'{word}' is not {expected}" + (f", or a {suffix} file" if suffix else ""))
+        return word.lower()
+    return parse
+
+
+def one_of(names: Iterable[str], suffix: str | None = None) -> Callable[[str], str]:
+    return choice("|".join(names), "one of " + ", ".join(names), suffix)
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(word: str) -> int:
+        if not word.strip().isdecimal() or not least <= int(word) <= most:
+            raise argparse.ArgumentTypeError(f"'{word}' is not a whole number from {least} to {most}")
+        return int(word)
+    return parse
+
+
+def compiler(word: str) -> str:
+    if not shutil.which(word):
+        raise argparse.ArgumentTypeError(f"{word} is not installed")
+    return word
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("./bootstrap study", description=__doc__, epilog=EXAMPLES,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--states", type=listed(one_of(STATES, ".h")),
+        help=f"{','.join(STATES)}, or FILE.h. In each list, the first is the baseline")
+    add("--policies", type=listed(choice(r"\w+", "a policy's name", ".c")), default=[""],
+        help="default,ghc,go, or FILE.c; then the states default to fused, and the levels to workloads,load")
+    add("--compilers", type=listed(compiler), default=["gcc"], help="such as gcc,clang")
+    add("--levels", type=listed(one_of(DEFAULT_LEVELS)), help=",".join(DEFAULT_LEVELS))
+    add("--workloads", type=listed(choice(r"\w+(:\d+:\d+)?", "NAME or NAME:THREADS:OPS", ".c")),
+        help=f"each NAME, NAME:THREADS:OPS or FILE.c ({','.join(plan.WORKLOAD_SIZES)})")
+    add("--caps", type=listed(whole(1, 1024)), default=[1, 2], help="capability counts (1,2)")
+    add("--replay", type=file, metavar="EVENTLOG", help="run the paths on this log's stops; no other level by default")
+    add("--rounds", type=whole(2, 1000), help="samples of each benchmark (12)")
+    add("--length", type=whole(1024, 1 << 22), help="states in each sequence (1048576)")
+    add("--quick", action="store_true", help="3 rounds, short sequences and few workloads: a trial, not a result")
+    add("--out", type=Path, default=ROOT / "build/study", metavar="FOLDER", help="for the results (build/study)")
+    add("--compare", type=file, nargs=2, metavar=("OLD", "NEW"), help="compare two results.json, and run nothing")
+    add("--show", type=file, metavar="RESULTS", help="make the tables, CSV and report of a results.json again")
+    return with_defaults(parser.parse_args())
+
+
+def with_defaults(options: argparse.Namespace) -> argparse.Namespace:
+    of_policies = options.policies != [""]
+    options.states = options.states or (["fused"] if of_policies else list(STATES))
+    options.levels = options.levels or (
+        [] if options.replay else ["workloads", "load"] if of_policies else DEFAULT_LEVELS)
+    options.workloads = options.workloads or (
+        ["ring", "service", "open_loop", "fairness"] if options.quick else list(plan.WORKLOAD_SIZES))
+    options.rounds = options.rounds or (3 if options.quick else 12)
+    options.length = options.length or (1 << 15 if options.quick else 1 << 20)
+    options.out = options.out.resolve()
+    return options
+
+
+def publish(results: Results, out: Path) -> None:
+    results.save(out / "results.json")
+    results.save_csv(out / "results.csv")
+    print(tables.study_text(results), flush=True)
+    (out / "report.html").write_text(report.html(results), encoding="utf-8")
+    plan.say(f"Wrote results.json, results.csv and report.html in {out}")
+
+
+def main() -> None:
+    options = parse_options()
+    try:
+        if options.compare:
+            print(tables.changes_text(*map(load, options.compare)))
+        else:
+            options.out.mkdir(parents=True, exist_ok=True)
+            publish(load(options.show) if options.show else plan.study(options), options.out)
+    except (StudyError, OSError) as error:
+        sys.exit(f"study: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+/* The program that the study runs. Each argument becomes a benchmark, named by its position:
+ *   path:NAME:FILE                          a path, on a sequence that inputs.py wrote
+ *   workload:NAME:CAPS:THREADS:OPS:POLICY   a workload; with no POLICY, the default one, inlined
+ * The one argument `list` prints the paths, workloads and reasons, a line each. */
+#include <dlfcn.h>
+#include <error.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft/policy.h>
+
+#include "path.h"
+#include "shim/bench.h"
+#include "workloads/workload.h"
+
+enum { BAD_USAGE = 2, MAX_BENCHES = 1024 };
+
+static const struct path *paths;
+
+void path_register(struct path *path)
+{
+    const struct path **last = &paths;
+    while (*last)
+        last = &((struct path *)*last)->next;
+    *last = path;
+}
+
+/* The distinct samples, and then `length` 16-bit indices among them. */
+struct sequence_file {
+    uint64_t distinct, length;
+    struct sample samples[];
+};
+
+struct path_bench {
+    const struct path *path;
+    const void *table;
+    const uint16_t *sequence;
+    size_t length;
+};
+
+static void run_path(bench *b, const void *arg)
+{
+    const struct path_bench *p = arg;
+    size_t share = p->length / PATH_COPIES;
+    uint64_t sum = 0;
+    bench_set_ops(b, share * PATH_COPIES);
+    while (bench_running(b)) {
+        sum = 0;
+        for (size_t copy = 0; copy < PATH_COPIES; copy++)
+            sum += p->path->copies[copy](p->table, p->sequence + copy * share, share);
+    }
+    bench_report(b, "checksum", (uint32_t)sum);
+}
+
+static const struct sequence_file *map_sequence(const char *name)
+{
+    struct stat about;
+    int fd = open(name, O_RDONLY);
+    void *file = MAP_FAILED;
+    if (fd >= 0 && fstat(fd, &about) == 0)
+        file = mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+    if (file == MAP_FAILED)
+        error(BAD_USAGE, errno, "%s", name);
+    close(fd);
+    return file;
+}
+
+static void add_path(const char *label, const char *name, const char *file_name)
+{
+    static struct path_bench benches[MAX_BENCHES], *next = benches;
+    const struct path *path = paths;
+    while (path && strcmp(path->name, name) != 0)
+        path = path->next;
+    if (!path) {
+        error(0, 0, "no path is named %s", name);
+        exit(BAD_USAGE);
+    }
+    const struct sequence_file *file = map_sequence(file_name);
+    char *table = must_allocate(file->distinct, path->record_size);
+    for (size_t i = 0; i < file->distinct; i++)
+        path->encode(table + i * path->record_size, file->samples[i]);
+    *next = (struct path_bench){path, table, (const uint16_t *)&file->samples[file->distinct], file->length};
+    bench_register(label, run_path, next++);
+}
+
+/* Its runtime lasts from one repetition to the next, so that all but the first find it warm. */
+static struct workload_bench {
+    const struct workload *workload;
+    struct job job;
+    weft_config config;
+    weft_policy policy;
+    weft_runtime *rt;
+} workload_benches[MAX_BENCHES];
+static size_t workload_bench_count;
+
+static void destroy_runtimes(void)
+{
+    for (size_t i = 0; i < workload_bench_count; i++)
+        MUST(weft_destroy(workload_benches[i].rt));
+}
+
+static void report_job(bench *b, const struct workload *workload, const struct job *job)
+{
+    double units = (double)job->units;
+    double figure = strcmp(workload->unit, "ns/op") == 0 ? job->value : (double)job->wall / units;
+    bench_set_ops(b, job->units);
+    bench_set_time(b, (job->p99 > 0 ? job->p99 : figure) * units);
+    bench_report(b, "cpu_ns", (double)job->cpu / units);
+    if (job->p99 > 0)
+        bench_report(b, "p50_ns", job->value);
+    if (job->fairness > 0)
+        bench_report(b, "fairness", job->fairness);
+}
+
+static void run_workload(bench *b, const void *arg)
+{
+    struct workload_bench *w = (struct workload_bench *)arg;
+    if (!w->rt && weft_create(&w->config, &w->rt) != 0)
+        error(EXIT_FAILURE, 0, "%s", weft_error_detail());
+    while (bench_running(b)) {
+        weft_stats before, after;
+        MUST(weft_get_stats(w->rt, &before));
+        const char *failure = workload_run(w->workload, w->rt, &w->job);
+        if (failure)
+            error(EXIT_FAILURE, 0, "%s: %s", w->workload->name, failure);
+        MUST(weft_get_stats(w->rt, &after));
+        report_job(b, w->workload, &w->job);
+        bench_report(b, "steals_tried", (double)(after.steals_tried - before.steals_tried) / w->job.units);
+        bench_report(b, "steals_won", (double)(after.steals_won - before.steals_won) / w->job.units);
+    }
+}
+
+/* A copy, so that the default policy too is called through its pointers. */
+static weft_policy copy_of_policy(const char *name)
+{
+    char symbol[128];
+    snprintf(symbol, sizeof symbol, "%s_policy", name);
+    const weft_policy *policy = weft_policy_named(name);
+    if (!policy && !(policy = dlsym(RTLD_DEFAULT, symbol))) {
+        error(0, 0, "no policy is named %s, and no file defines `const weft_policy %s`", name, symbol);
+        exit(BAD_USAGE);
+    }
+    return *policy;
+}
+
+static void add_workload(const char *label, const char *name, const char *rest)
+{
+    struct workload_bench *w = &workload_benches[workload_bench_count++];
+    char *end;
+    w->config.caps = strtoul(rest, &end, 10);
+    w->job.threads = strtoul(end + (*end == ':'), &end, 10);
+    w->job.ops = strtoul(end + (*end == ':'), &end, 10);
+    w->workload = workload_find(name);
+    if (!w->workload) {
+        error(0, 0, "no workload is named %s", name);
+        exit(BAD_USAGE);
+    }
+    if (w->workload->configure)
+        w->workload->configure(&w->config);
+    if (*end && end[1]) {
+        w->policy = copy_of_policy(end + 1);
+        w->config.policy = &w->policy;
+    }
+    bench_register(label, run_workload, w);
+}
+
+static _Noreturn void list(void)
+{
+    for (const struct path *path = paths; path; path = path->next)
+        printf("path %s %s %s\n", path->name, path->level, path->site);
+    for (const struct workload *w = workload_first(); w; w = w->next)
+        printf("workload %s %s %zu %zu\n", w->name, w->table, w->sizes[0].threads, w->sizes[0].ops);
+#define LIST_REASON(flag, name, ...) printf("reason %s %d\n", #name, WEFT_WHY_##flag);
+    WEFT_REASONS(LIST_REASON)
+    exit(EXIT_SUCCESS);
+}
+
+bool bench_setup(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "list") == 0)
+        list();
+    if (argc > MAX_BENCHES)
+        error(BAD_USAGE, 0, "more than %d benchmarks", MAX_BENCHES - 1);
+    atexit(destroy_runtimes);
+    for (int i = 1; i < argc; i++) {
+        char label[16], *rest = argv[i], *kind = strsep(&rest, ":"), *name = strsep(&rest, ":");
+        snprintf(label, sizeof label, "%d", i - 1);
+        if (rest && strcmp(kind, "path") == 0)
+            add_path(label, name, rest);
+        else if (rest && strcmp(kind, "workload") == 0)
+            add_workload(label, name, rest);
+        else
+            error(BAD_USAGE, 0, "this program is for ./bootstrap study to run");
+    }
+    return true;
+}

@@ -1,0 +1,111 @@
+"""Timing, in interleaved rounds, and exact counts from Valgrind."""
+import json
+import os
+import random
+import re
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from statistics import median
+from typing import Iterator
+
+from tqdm import tqdm
+
+from .programs import Build, run
+from .results import Benchmark, Contestant, Measurement, Results, StudyError
+
+REPETITIONS = 3  # in one process, after one to warm up; the median is the round's sample
+PATHS_A_PROCESS = 6
+FIGURES = ("ns", "cpu_ns", "p50_ns", "fairness", "steals_tried", "steals_won",
+           "instructions", "branches", "mispredictions")
+CALLGRIND_EVENTS = {"instructions": "Ir", "conditional": "Bc", "indirect": "Bi"}  # its mispredictions are a guess
+
+
+@dataclass(frozen=True)
+class Task:
+    benchmark: Benchmark
+    argument: str  # for benches.c
+    contestants: tuple[Contestant, ...]
+    is_countable: bool = True
+
+    @property
+    def is_path(self) -> bool:
+        return self.argument.startswith("path:")
+
+    def argument_for(self, contestant: Contestant) -> str:
+        return self.argument if self.is_path else self.argument + contestant.policy
+
+
+def batches(tasks: list[Task]) -> Iterator[list[Task]]:
+    """What one process runs. It is short, so that the contestants meet the machine in the same mood."""
+    for (is_path, _), group in groupby(tasks, lambda task: (task.is_path, task.contestants)):
+        alike, size = list(group), PATHS_A_PROCESS if is_path else 1
+        yield from (alike[start:start + size] for start in range(0, len(alike), size))
+
+
+def command(program: Path, tasks: list[Task], contestant: Contestant, repetitions: int) -> list[str]:
+    return [str(program), "--benchmark_format=json", "--benchmark_min_time=0", f"--benchmark_repetitions={repetitions}",
+            *(task.argument_for(contestant) for task in tasks)]
+
+
+def sample(program: Path, tasks: list[Task], contestant: Contestant) -> Iterator[dict[str, float]]:
+    """One round's figures for each task."""
+    runs = json.loads(run(command(program, tasks, contestant, 1 + REPETITIONS)))["benchmarks"]
+    for index in range(len(tasks)):
+        warm = [each for each in runs if each["family_index"] == index and each.get("repetition_index", 0) > 0]
+        yield {name: median(each[name] for each in warm)
+               for name in (*FIGURES, "checksum") if all(name in each for each in warm)}
+
+
+def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build], rounds: int) -> None:
+    """Each round has a link order of its own, so the intervals take in what layout does."""
+    shuffler = random.Random(0)
+    checksums: dict[Benchmark, float | None] = {}
+    for task in tasks:
+        results.measured[task.benchmark] = {contestant: Measurement() for contestant in task.contestants}
+    steps = [(round_, batch) for round_ in range(rounds) for batch in batches(tasks)]
+    for round_, batch in tqdm(steps, "Timing", disable=None, leave=False):
+        for contestant in shuffler.sample(batch[0].contestants, len(batch[0].contestants)):
+            program = builds[contestant].program(round_ + contestant.control)
+            for task, figures in zip(batch, sample(program, batch, contestant)):
+                checksum = figures.pop("checksum", None)
+                if checksums.setdefault(task.benchmark, checksum) != checksum:
+                    raise StudyError(f"{results.name(contestant)} and another representation give different "
+                                     f"answers on the path {task.benchmark.name}")
+                for name, value in figures.items():
+                    results.measured[task.benchmark][contestant].samples.setdefault(name, []).append(value)
+
+
+def read_dump(dump: Path) -> tuple[str, dict[str, int]]:
+    """A Callgrind dump's name, which the shim gave it, and its totals."""
+    fields = dict(re.findall(r"^(desc: Trigger|events|totals): (.*)$", dump.read_text(errors="replace"), re.MULTILINE))
+    totals = dict(zip(fields["events"].split(), map(int, fields["totals"].split())))
+    return fields["desc: Trigger"].removeprefix("Client Request: "), totals
+
+
+def count(program: Path, tasks: list[Task], contestant: Contestant) -> list[dict[str, float]]:
+    """A workload is counted the second time that it runs, as it is timed."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = run(["valgrind", "-q", "--tool=callgrind", "--branch-sim=yes", "--instr-atstart=no",
+                      "--fair-sched=yes", f"--callgrind-out-file={folder}/dump",
+                      *command(program, tasks, contestant, 1 if tasks[0].is_path else 2)])
+        dumps = sorted(Path(folder).glob("dump.*"), key=lambda dump: int(dump.suffix[1:]))
+        totals = dict(map(read_dump, dumps))
+    ops = {each["family_index"]: each["ops"] for each in json.loads(output)["benchmarks"] if "repetition_index" in each}
+    return [{name: totals[str(index)].get(event, 0) / ops[index] for name, event in CALLGRIND_EVENTS.items()}
+            for index in range(len(tasks))]
+
+
+def count_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build]) -> None:
+    def count_some(job: tuple[Contestant, bool]) -> None:
+        contestant, is_path = job
+        some = [task for task in tasks
+                if task.is_countable and task.is_path == is_path and contestant in task.contestants]
+        for task, counts in zip(some, count(builds[contestant].program(), some, contestant) if some else ()):
+            results.measured[task.benchmark][contestant].counts = counts
+
+    jobs = [(contestant, is_path) for is_path in (True, False) for contestant in builds if not contestant.control]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(tqdm(pool.map(count_some, jobs), "Counting", len(jobs), disable=None, leave=False))

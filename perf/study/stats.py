@@ -1,0 +1,62 @@
+"""Ratios with confidence intervals, and the verdicts that follow from them."""
+from dataclasses import dataclass
+from typing import Sequence
+
+import numpy as np
+from scipy import stats
+
+CONFIDENCE = 0.95
+MARGIN = 1.05  # fixed before anything was measured: a ratio within this factor of 1 is no difference
+VERDICTS = ("faster", "equivalent", "slower", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One time over another, so less than 1 is faster."""
+    estimate: float
+    low: float
+    high: float
+
+    @property
+    def verdict(self) -> str:
+        if self.high < 1 / MARGIN:
+            return "faster"
+        if self.low > MARGIN:
+            return "slower"
+        return "equivalent" if 1 / MARGIN <= self.low and self.high <= MARGIN else "inconclusive"
+
+    @property
+    def reach(self) -> float:
+        """How far from 1 the interval goes."""
+        return max(self.high, 1 / self.low) - 1
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+def interval(log_ratio: float, error: float, freedom: float) -> Ratio:
+    half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * error
+    return Ratio(*(float(np.exp(log_ratio + offset)) for offset in (0, -half, half)))
+
+
+def paired(times: Sequence[float], baseline: Sequence[float]) -> Ratio:
+    """The geometric mean of each round's ratio. Pairing cancels whatever the machine did to both."""
+    logs = np.log(times) - np.log(baseline)
+    return interval(logs.mean(), logs.std(ddof=1) / np.sqrt(len(logs)), len(logs) - 1)
+
+
+def unpaired(times: Sequence[float], baseline: Sequence[float]) -> tuple[Ratio, float]:
+    """For samples from separate runs: the ratio and the p-value, by Welch's test on the logarithms."""
+    logs = np.log(times), np.log(baseline)
+    shares = [max(each.var(ddof=1) / len(each), 1e-24) for each in logs]
+    freedom = sum(shares) ** 2 / sum(share ** 2 / (len(each) - 1) for share, each in zip(shares, logs))
+    difference, error = logs[0].mean() - logs[1].mean(), np.sqrt(sum(shares))
+    return interval(difference, error, freedom), float(2 * stats.t.sf(abs(difference) / error, freedom))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values for there being many of them."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return [min(float(p), 1.0) for p in adjusted]
