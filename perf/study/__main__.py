@@ -44,7 +44,8 @@ def choice(pattern: str, expected: str, suffix: str | None = None) -> Callable[[
         if suffix and word.endswith(suffix):
             return str(file(word))
         if not re.fullmatch(pattern, word.lower()):
-            raise argparse.ArgumentTypeError(f"'{word}' is not {expected}" + (f", or a {suffix} file" if suffix else ""))
+            or_a_file = f", or a {suffix} file" if suffix else ""
+            raise argparse.ArgumentTypeError(f"'{word}' is not {expected}{or_a_file}")
         return word.lower()
     return parse
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterable, Iterator
+from typing import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,6 @@ class Sequence:
     file: Path
     source_length: int  # if that is short, the file repeats it
     entropy: float  # in bits, of one state taken alone
-
-
-def reason_counts(samples: Samples) -> NDArray[Any]:
-    """0, 1, or 2 for several."""
-    reasons = samples.astype(np.uint32)
-    return (reasons != 0).astype(int) + (reasons & (reasons - np.uint32(1)) != 0)
 
 
 class Writer:
@@ -56,7 +50,8 @@ class Writer:
 
     def by_reason_count(self, samples: Samples) -> Iterator[Sequence]:
         """The single-reason and the several-reason waits apart, at a site that sees both."""
-        several = reason_counts(samples) > 1
+        reasons = samples.astype(np.uint32)
+        several = reasons & (reasons - np.uint32(1)) != 0
         if several.any() and not several.all():
             yield from self.both_orders("single", samples[~several])
             yield from self.both_orders("several", samples[several])

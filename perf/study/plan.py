@@ -38,7 +38,7 @@ def label(choice: str) -> str:
 
 
 def build_all(options: Namespace, files: list[Path]) -> dict[Contestant, Build]:
-    builds = {}
+    builds: dict[Contestant, Build] = {}
     for compiler, state in product(options.compilers, options.states):
         say(f"Building {label(state)} with {compiler}")
         built = programs.build(state, compiler, files, min(options.rounds, MOST_LINK_ORDERS))

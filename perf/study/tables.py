@@ -23,7 +23,7 @@ numeric-nojt  numeric, compiled without jump tables
 ... again     the very same code, linked in another order: the noise floor
 
 Figures are per operation: nanoseconds, instructions, conditional and indirect branches, mispredictions.
-n/a means that it could not be measured here. A time ratio below 1 is faster; [low, high] is its {CONFIDENCE:.0%} interval.
+n/a: it cannot be measured here. A time ratio below 1 is faster; [low, high] is its {CONFIDENCE:.0%} interval.
 faster, slower: the whole interval is beyond a margin of {MARGIN - 1:.0%}. equivalent: it is all within the margin.
 inconclusive: it straddles the margin; more --rounds may decide it."""
 
@@ -38,7 +38,7 @@ class Table:
     def __str__(self) -> str:
         align = ["left" if i < self.text_columns or header == "verdict" else "right"
                  for i, header in enumerate(self.headers)]
-        return f"{self.title}\n\n" + tabulate(self.cells, self.headers, colalign=align, disable_numparse=True)
+        return f"{self.title}\n\n{tabulate(self.cells, self.headers, colalign=align, disable_numparse=True)}"
 
 
 def number(value: float | None) -> str:

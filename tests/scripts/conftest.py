@@ -1,5 +1,6 @@
 """What the end-to-end tests share. `scons scripts` builds what they need and runs them."""
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,11 @@ def compile_program(source: Path, output: Path, *flags: Any) -> Path:
     run("gcc", "-O2", "-g", "-pthread", "-fstack-clash-protection", f"-I{ROOT}/include", source, "-o", output,
         BUILD / "lib/libweft.a", "-lurcu-bp", "-lurcu-common", *flags)
     return output
+
+
+def code_blocks(page: str) -> list[str]:
+    """The C programs on a page of the manual."""
+    return re.findall(r"^```c\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture

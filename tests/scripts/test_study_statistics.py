@@ -1,0 +1,118 @@
+"""The study's arithmetic and its outputs, on made-up measurements."""
+import csv
+import json
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from study import inputs, report, stats, tables
+from study.results import Benchmark, Contestant, Measurement, Results, StudyError, load
+
+NUMERIC, FUSED = Contestant("numeric", "gcc", ""), Contestant("fused", "gcc", "")
+RING = Benchmark("workloads", "ring", "1 cap")
+ABOUT = {"cpu": "a CPU", "cpus": 2, "system": "Linux", "commit": "abc", "rounds": 12, "hardware_counters": False,
+         "date": "today", "builds": {}}
+
+
+def made_up(factor=0.5, seed=0, challenger=FUSED):
+    noise = np.random.default_rng(seed).lognormal(0, 0.01, (2, 12))
+    return Results(ABOUT, [NUMERIC, challenger], {RING: {
+        NUMERIC: Measurement({"ns": list(10 * noise[0])}, {"instructions": 40, "conditional": 7, "indirect": 1}),
+        challenger: Measurement({"ns": list(10 * factor * noise[1])},
+                                {"instructions": 30, "conditional": 6, "indirect": 0}),
+    }})
+
+
+@pytest.mark.parametrize("low, high, verdict", [
+    (0.80, 0.94, "faster"), (0.80, 0.96, "inconclusive"), (0.96, 0.97, "equivalent"), (0.96, 1.04, "equivalent"),
+    (0.90, 1.10, "inconclusive"), (1.02, 1.30, "inconclusive"), (1.06, 1.30, "slower")])
+def test_a_verdict_needs_the_whole_interval(low, high, verdict):
+    assert stats.Ratio((low + high) / 2, low, high).verdict == verdict
+
+
+def test_intervals_hold_the_true_ratio_95_times_in_100_though_the_machine_drifts():
+    random = np.random.default_rng(1)
+    ratios = []
+    for _ in range(1000):
+        drift = random.uniform(1, 1.6, 6)
+        ratios.append(stats.paired(*(factor * drift * random.lognormal(0, 0.02, 6) for factor in (0.9, 1))))
+    assert 930 <= sum(ratio.low <= 0.9 <= ratio.high for ratio in ratios) <= 970
+    assert np.median([ratio.high / ratio.low for ratio in ratios]) < 1.07
+
+
+def test_the_unpaired_test_is_welchs():
+    before, after = [10, 11, 12, 10.5], [12, 15, 13, 14, 19]
+    expected = scipy.stats.ttest_ind(np.log(after), np.log(before), equal_var=False).pvalue
+    assert stats.unpaired(after, before)[1] == pytest.approx(expected)
+
+
+def test_holm_multiplies_by_rank_and_keeps_the_order():
+    assert stats.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_a_row_gives_the_branch_reduction_and_the_verdict():
+    row = made_up().rows("workloads")[1]
+    assert (row.baseline, row.branches_saved, row.ratio.verdict) == (NUMERIC, 0.25, "faster")
+    assert row.ratio.low < 0.5 < row.ratio.high
+
+
+def test_a_baseline_differs_in_one_respect():
+    results = Results(ABOUT, [Contestant("numeric", "gcc", "default")])
+    assert results.baseline(Contestant("fused", "clang", "go")) == Contestant("numeric", "clang", "go")
+    assert results.baseline(Contestant("numeric", "clang", "go")) == Contestant("numeric", "clang", "default")
+    assert results.baseline(Contestant("numeric", "clang", "default")) == results.contestants[0]
+    assert results.baseline(results.contestants[0]) is None
+
+
+def test_what_was_not_measured_is_not_zero_and_hardware_counters_come_first(tmp_path):
+    results = made_up()
+    results.measured[RING][NUMERIC].samples |= {"instructions": [41.0] * 12, "mispredictions": [0.5] * 12}
+    table = tables.level_table(results, "workloads")
+    numeric, fused = (dict(zip(table.headers, cells)) for cells in table.cells)
+    assert (numeric["instr"], numeric["mispred"], fused["mispred"], fused["indir"]) == ("41.00", "0.50", "n/a", "0")
+    results.save_csv(tmp_path / "results.csv")
+    assert [row["mispredictions"] for row in csv.DictReader((tmp_path / "results.csv").open())] == ["0.5", ""]
+
+
+def test_results_survive_saving(tmp_path):
+    made_up().save(tmp_path / "results.json")
+    assert load(tmp_path / "results.json") == made_up()
+
+
+@pytest.mark.parametrize("text, complaint", [
+    ('{"format": "weft-st', "not a study's"), ("[]", "not a study's"),
+    (json.dumps({"format": "weft-study", "version": 2}), "version 2")])
+def test_another_file_is_refused(tmp_path, text, complaint):
+    (tmp_path / "results.json").write_text(text)
+    with pytest.raises(StudyError, match=complaint):
+        load(tmp_path / "results.json")
+
+
+def test_comparing_two_runs_finds_the_change_and_no_other():
+    lines = tables.changes_text(made_up(), made_up(factor=0.6, seed=1)).splitlines()
+    assert [line.split()[-1] for line in lines if line.startswith("workloads")] == ["no", "yes"]
+
+
+def test_a_users_name_stays_text_in_the_report():
+    page = report.html(made_up(challenger=Contestant(r"<script>$\x$", "gcc", "")))
+    assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+def read_sequence(sequence):
+    distinct, length = map(int, np.fromfile(sequence.file, np.uint64, 2))
+    table = np.fromfile(sequence.file, np.uint64, distinct, offset=16)
+    return list(table[np.fromfile(sequence.file, np.uint16, length, offset=16 + 8 * distinct)])
+
+
+def test_sequences_keep_their_order_and_part_single_from_several(tmp_path):
+    masked = 1 << 40
+    samples = np.array([1, 5, 0, 4 | masked, 6], np.uint64)
+    single, shuffled, several, _ = map(read_sequence, inputs.Writer(tmp_path, 60).by_reason_count(samples))
+    assert (single, several) == ([1, 0, 4 | masked] * 20, [5, 6] * 30)
+    assert shuffled != single and sorted(shuffled) == sorted(single)
+
+
+def test_the_sweep_runs_from_no_entropy_to_the_most(tmp_path):
+    bits = [sequence.entropy for sequence in inputs.Writer(tmp_path, 1 << 14).sweep([1, 2, 4, 8])]
+    assert bits == sorted(bits) and bits[0] == 0 and bits[-1] == pytest.approx(2, abs=0.01)
