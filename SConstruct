@@ -21,7 +21,12 @@ kernel = inside.Clone()
 kernel.Append(CCFLAGS=["-fvisibility=hidden"])
 sources = sorted(Path("sched").rglob("*.c"))
 kernel_objects = kernel.Objects(sources)
-static = kernel.StaticLibrary("$BUILD/lib/weft", kernel_objects)
+internal = kernel.StaticLibrary("$BUILD/obj/kernel", kernel_objects)
+# Joined into one object, whose internal names can then be made local.
+joined = kernel.Command(
+    "$BUILD/obj/weft.o", kernel_objects, ["$CC -r -nostdlib -o $TARGET $SOURCES", "$OBJCOPY --localize-hidden $TARGET"]
+)
+static = kernel.StaticLibrary("$BUILD/lib/weft", joined)
 kernel.Append(SHCCFLAGS=["-fno-semantic-interposition", "-ftls-model=initial-exec"])
 shared = kernel.SharedLibrary(
     "$BUILD/lib/weft",
@@ -31,9 +36,9 @@ shared = kernel.SharedLibrary(
 )
 Default(Alias("lib", [static, shared]))
 
-# `env` sees the public headers alone; `inside` sees sched/ too.
-for each in (env, inside):
-    each.Prepend(LIBS=static)
+# `env` sees the public headers and names alone; `inside` sees those of sched/ too.
+env.Prepend(LIBS=static)
+inside.Prepend(LIBS=internal)
 Export("env", "inside", "kernel_objects")
 SConscript(["tests/SConscript", *Glob("perf/*/SConscript")])
 

@@ -105,8 +105,8 @@ def choose_machine(env: Any) -> None:
         env["CXX"] = env["CC"].replace("clang", "clang++")
     if env["cross"] == "no":
         # The context switch keeps no shadow stack, so the ELF notes must not say that it does.
-        env.Append(CCFLAGS=["-fcf-protection=none"])
+        env.Append(CCFLAGS=["-fcf-protection=none"], OBJCOPY="objcopy")
     else:
         env.Replace(CC="aarch64-linux-gnu-gcc", AR="aarch64-linux-gnu-ar", RANLIB="aarch64-linux-gnu-ranlib")
-        env.Replace(EMULATOR="qemu-aarch64")
+        env.Replace(OBJCOPY="aarch64-linux-gnu-objcopy", EMULATOR="qemu-aarch64")
         env.Append(CPPDEFINES=["WEFT_EMULATED"])

@@ -1,0 +1,121 @@
+"""The study from end to end, at small sizes. Nothing here depends on how fast anything is."""
+import csv
+import json
+
+import pytest
+from conftest import BUILD, ROOT, code_blocks, run
+
+SMALL = ["--rounds", "2", "--length", "4096"]
+WOKEN_FIRST = """
+#include <weft/policy.h>
+static void init(void *queue) { weft_queue_init(queue); }
+static void enqueue(void *queue, weft_link *thread, weft_cause cause)
+{
+    (cause == WEFT_CAUSE_WOKEN ? weft_queue_push_front : weft_queue_push_back)(queue, thread);
+}
+static weft_link *pick(void *queue) { return weft_queue_pop_front(queue); }
+static size_t length(const void *queue) { return weft_queue_length(queue); }
+const weft_policy eager_policy = {.name = "eager", .state_size = sizeof(weft_queue), .init = init,
+                                  .enqueue = enqueue, .pick = pick, .length = length};
+"""
+
+
+def study(folder, *options, status=0):
+    return run(ROOT / "bootstrap", "study", "--out", ".", *SMALL, *options, cwd=folder, status=status, timeout=900)
+
+
+def rows(folder, **wanted):
+    with (folder / "results.csv").open() as file:
+        return [row for row in csv.DictReader(file) if wanted.items() <= row.items() and row["control"] == "False"]
+
+
+@pytest.fixture(scope="module")
+def studied(tmp_path_factory):
+    """The four representations, and the manual's own workload and representation."""
+    folder = tmp_path_factory.mktemp("study")
+    for name, text in zip(["pairs.c", "lookup.h"], code_blocks("docs/study.md")):
+        (folder / name).write_text(text)
+    printed = study(folder, "--states", "Numeric, flags,packed,fused,lookup.h", "--caps", "1,2",
+                    "--workloads", "pairs.c,service:8:800,open_loop:2:40,fairness:4:40").stdout
+    (folder / "printed").write_text(printed)
+    return folder
+
+
+def test_every_level_is_measured_and_judged(studied):
+    assert {row["level"] for row in rows(studied)} == {"kernel", "ghc", "entropy", "workloads", "load"}
+    for row in rows(studied):
+        assert float(row["ns"]) > 0
+        assert bool(row["verdict"]) == (row["state"] != "numeric")
+    assert "numeric again" in (studied / "printed").read_text()
+
+
+def test_paths_run_in_both_orders_with_single_and_several_apart(studied):
+    for path in ("after_run", "wake", "scan"):
+        inputs = {row["input"] for row in rows(studied, level="kernel", name=path)}
+        assert inputs == {f"{a}, {b}" for a in ("all", "single", "several") for b in ("recorded", "shuffled")}
+    assert rows(studied, name="throw") and rows(studied, name="safepoint")
+
+
+def test_counts_tell_a_jump_table_from_a_chain_of_masks(studied):
+    indirect = {row["state"]: float(row["indirect"]) for row in rows(studied, name="throwToMsg", input="100% random")}
+    assert indirect["numeric"] > 0.9 and indirect["flags"] < 0.1
+
+
+def test_valgrind_counts_workloads_at_one_capability_only(studied):
+    for row in rows(studied, level="workloads"):
+        assert bool(row["conditional"]) == (row["input"] == "1 cap")
+        assert float(row["cpu_ns"]) > 0 and float(row["steals_won"]) <= float(row["steals_tried"])
+
+
+def test_a_users_representation_runs_all_but_the_models(studied):
+    assert {row["level"] for row in rows(studied, state="lookup")} == {"kernel", "entropy", "workloads", "load"}
+    assert rows(studied, state="lookup", name="pairs:10:100000")
+
+
+def test_results_say_where_they_come_from(studied):
+    stored = json.loads((studied / "results.json").read_text())
+    assert stored["version"] == 1 and stored["about"]["cpu"] and len(stored["about"]["commit"]) >= 12
+    assert "-DWEFT_STATE_PACKED" in stored["about"]["builds"]["packed"]["flags"]
+    assert "gcc" in stored["about"]["builds"]["packed"]["compiler"]
+    assert "ret" in stored["disassembly"]["scan"]["fused"]
+    assert (studied / "report.html").read_text().count("<img") == 5
+
+
+def test_the_sample_eventlog_is_valid_and_can_be_replayed(studied, tmp_path):
+    run(BUILD / "bin/weft", "check", studied / "sample.eventlog")
+    study(tmp_path, "--states", "numeric,flags", "--replay", studied / "sample.eventlog")
+    assert {row["level"] for row in rows(tmp_path)} == {"replay"}
+    sequences = json.loads((tmp_path / "results.json").read_text())["about"]["sequences"]
+    assert sequences["replay scan stops, recorded"]["entropy"] > 1
+
+
+def test_a_run_does_not_differ_from_itself(studied):
+    lines = study(studied, "--compare", "results.json", "results.json").stdout.splitlines()
+    assert {line.split()[-1] for line in lines if line.startswith("kernel")} == {"no"}
+
+
+def test_a_wrong_representation_is_caught(studied, tmp_path):
+    header = studied / "lookup.h"
+    header.write_text(header.read_text().replace("0x1110", "0x1111"))
+    done = study(tmp_path, "--states", f"fused,{header}", "--levels", "kernel", "--workloads", "ring:2:200", status=1)
+    assert "different answers on the path safepoint" in done.stderr
+
+
+def test_policies_are_compared_and_an_unfair_one_shows(tmp_path):
+    (tmp_path / "eager.c").write_text(WOKEN_FIRST)
+    study(tmp_path, "--policies", "ghc,default,go,eager.c", "--workloads", "fairness:8:400", "--caps", "1")
+    fairness = {row["policy"]: float(row["fairness"]) for row in rows(tmp_path)}
+    assert fairness["eager"] < 0.7 < 0.8 < fairness["ghc"]
+    assert [row["against"] for row in rows(tmp_path)] == ["", "ghc", "ghc", "ghc"]
+
+
+@pytest.mark.parametrize("options, status, complaint", [
+    ("--states numbers", 2, "not one of numeric"), ("--states missing.h", 2, "no file missing.h"),
+    ("--caps 0", 2, "from 1 to 1024"), ("--compilers nocc", 2, "not installed"),
+    ("--states fused --workloads rung", 1, "no workload is named rung"),
+    ("--states fused --levels workloads --workloads ring:3:100", 1, "multiple of THREADS"),
+    ("--policies linux --workloads ring", 1, "no policy is named linux"),
+    (f"--states fused --replay {ROOT}/LICENSE", 1, "no stops"),
+])
+def test_bad_input_is_named(tmp_path, options, status, complaint):
+    assert complaint in study(tmp_path, *options.split(), status=status).stderr
