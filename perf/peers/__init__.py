@@ -1,0 +1,1 @@
+"""weft beside Go, GHC, Tokio and Boost.Fiber: `./bootstrap peers`."""

@@ -1,0 +1,115 @@
+"""Interleaved runs of one case, and their medians."""
+import json
+import math
+import resource
+import subprocess
+import time
+from dataclasses import dataclass
+from statistics import median
+
+from .programs import STACKFUL_PEERS, Case, Program
+
+CANNOT_EXPRESS = 3  # a program's exit status
+TIME_LIMIT = 60.0  # seconds
+OUTCLASSED = 2.5  # a peer this many times behind one that counts wherever it does cannot affect a ratio
+GRACE = 0.5  # seconds, before any run is cut short
+
+
+class Failure(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Run:
+    value: float
+    p99: float | None
+    checksum: int
+    seconds: float  # these three are the whole process's
+    cpus_busy: float
+    user_share: float
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Medians of the runs of one program."""
+    value: float
+    p99: float | None
+    cpus_busy: float
+    user_share: float
+    samples: list[float]
+    options: tuple[str, ...]
+
+
+TOO_SLOW = Figure(math.inf, None, 0, 0, [], ())
+
+
+def run_once(command: list[str], time_limit: float) -> Run | None:
+    """None if the program cannot express the workload."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    done = subprocess.run(command, capture_output=True, text=True, timeout=time_limit)
+    seconds, after = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode == CANNOT_EXPRESS:
+        return None
+    if done.returncode:
+        raise Failure(f"{' '.join(command)} failed with status {done.returncode}: {done.stderr.strip()}")
+    line = json.loads(done.stdout)
+    user = after.ru_utime - before.ru_utime
+    cpu = user + after.ru_stime - before.ru_stime
+    return Run(line["value"], line.get("p99"), line["checksum"], seconds, cpu / seconds, user / cpu)
+
+
+def rivals(program: Program, runs: dict[Program, list[Run]]) -> list[Run]:
+    """The runs of the other peers that count towards every goal that this one does."""
+    def counts(other: Program) -> bool:
+        return other.is_peer and (other.name in STACKFUL_PEERS or program.name not in STACKFUL_PEERS)
+
+    return [run for other in runs if program.is_peer and other != program and counts(other) for run in runs[other]]
+
+
+def is_outclassed(program: Program, runs: dict[Program, list[Run]]) -> bool:
+    return any(all(mine.value > OUTCLASSED * theirs.value for mine in runs[program])
+               for theirs in rivals(program, runs))
+
+
+def time_limit(case: Case, program: Program, runs: dict[Program, list[Run]]) -> float:
+    """A process's length says little of the value where that is memory, or the time of a small part."""
+    if case.workload in ("parked", "cancel"):
+        return TIME_LIMIT
+    return min([TIME_LIMIT, *(GRACE + OUTCLASSED * run.seconds for run in rivals(program, runs))])
+
+
+def take_turn(case: Case, program: Program, runs: dict[Program, list[Run]], cut_short: set[str]) -> bool:
+    """Add a run to the program's. Returns whether it is worth another."""
+    limit = time_limit(case, program, runs)
+    try:
+        run = run_once(program.command(case), limit)
+    except subprocess.TimeoutExpired as late:
+        if limit == TIME_LIMIT:
+            raise Failure(f"{' '.join(program.command(case))} did not end in {limit:.0f} s") from late
+        cut_short.add(program.name)
+        return bool(runs[program])
+    if run:
+        runs[program].append(run)
+    return run is not None
+
+
+def summarise(program: Program, runs: list[Run]) -> Figure:
+    tails = [run.p99 for run in runs if run.p99 is not None]
+    values = [run.value for run in runs]
+    return Figure(median(values), median(tails) if tails else None, median(run.cpus_busy for run in runs),
+                  median(run.user_share for run in runs), values, program.options)
+
+
+def measure(case: Case, programs: list[Program], repetitions: int) -> dict[str, Figure]:
+    """Each name's best figure. A program that cannot express the workload has none."""
+    cut_short: set[str] = set()
+    runs: dict[Program, list[Run]] = {program: [] for program in programs}
+    for _ in range(1 if case.workload == "parked" else repetitions):  # memory use does not drift
+        programs = [program for program in programs if take_turn(case, program, runs, cut_short)]
+        programs = [program for program in programs if not is_outclassed(program, runs)]
+    checksums = {(program.name, run.checksum) for program in runs for run in runs[program]}
+    if len({checksum for _, checksum in checksums}) > 1:
+        raise Failure(f"the checksums of {case.workload} differ: {sorted(checksums)}")
+    figures = [(program.name, summarise(program, runs[program])) for program in runs if runs[program]]
+    figures += [(name, TOO_SLOW) for name in cut_short]
+    return dict(sorted(figures, key=lambda named: -named[1].value))  # of one name, the last stays
