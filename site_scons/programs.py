@@ -27,12 +27,14 @@ def pkg_config(option: str, names: list[str]) -> Callable[..., str]:
 
 
 def objects(env: Any, sources: Iterable[Any]) -> list[Any]:
-    """Compile into this variant's folder."""
+    """Compile into this variant's folder. Programs that name the same source share its object."""
     built = []
     for source in sources:
         node = env.File(str(source))
-        target = f"$BUILD/obj/{Path(node.path.lstrip('/')).with_suffix('.o')}"
-        built += env.Object(target, node, CPPFLAGS=pkg_config("--cflags", packages(env, node)))
+        target = env.File(f"$BUILD/obj/{Path(node.path.lstrip('/')).with_suffix('.o')}")
+        if not target.has_builder():
+            env.Object(target, node, CPPFLAGS=pkg_config("--cflags", packages(env, node)))
+        built.append(target)
     if "STATE_HEADER" in env:  # the scanner cannot follow an #include of a macro
         env.Depends(built, env["STATE_HEADER"])
     return built
