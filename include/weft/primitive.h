@@ -27,8 +27,8 @@ typedef struct weft_clause_kind {
     bool at_front;        /* it waits ahead of those already there */
     bool gives_value;     /* its word is a value of the program's, which a collector must see */
 
-    /* If set, the clause's `object` is a key, such as an id, and this finds the object before it is locked.
-     * Returns: 0, or the clause's status. */
+    /* If set, the clause's `object` is a key, such as an id, and this finds the object. It may be asked
+     * again once that is locked, in case the key has gone stale. Returns: 0, or the clause's status. */
     int (*locate)(weft_cap *cap, void *key, void **object);
 } weft_clause_kind;
 

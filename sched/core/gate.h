@@ -1,0 +1,214 @@
+/* Gates: the lock and the queues of everything that can be waited for.
+ *
+ * Note [One claim a wait]
+ * ~~~~~~~~~~~~~~~~~~~~~~~
+ * A thread that must wait queues a waiter for each clause and sets CLAIM_WAITING, all before it unlocks any
+ * of their gates. Wakers, its deadline and throwers then race to clear that bit. The one that does owns the
+ * thread: it completes the operation, writes the outcome and makes the thread runnable. The losers treat the
+ * waiter as gone. All of a wait's waiters are out of their queues before the thread waits again, so a claim
+ * can never hit the wrong wait.
+ *
+ * A thrower that finds no interruptible wait sets CLAIM_MAIL in the same word, and that makes the next
+ * wait_publish() fail. So no throw is left behind a thread that was just going to sleep.
+ * Model: models/claim.pml.
+ *
+ * Note [Wake after unlocking]
+ * ~~~~~~~~~~~~~~~~~~~~~~~~~~~
+ * A woken thread may free the object at once, so it must not run while its waker holds the lock. One that
+ * is queued here cannot, as nobody can steal it until the waker leaves the kernel. One that is bound for
+ * another capability waits in the outbox until the unlock. So does `interrupted`, a thread that was claimed
+ * through its own gate, and has yet to be withdrawn from another whose lock cannot be taken meanwhile. */
+#ifndef WEFT_CORE_GATE_H
+#define WEFT_CORE_GATE_H
+
+#include "core/ready.h"
+
+/* A clause of a wait on several. */
+struct wait_node {
+    weft_waiter waiter;
+    struct thread *thread;
+    bool holds_lock; /* see core/select.c */
+};
+
+void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate);
+void weft__flush_deferred(weft_cap *cap);
+
+/* A lock holds its holder's number, so that a select can tell a gate that it has locked already. */
+INLINE uint32_t lock_mark(const weft_cap *cap)
+{
+    return cap->index + 1U;
+}
+
+INLINE _Atomic uint32_t *lock_word(weft_gate *gate)
+{
+    return (_Atomic uint32_t *)&gate->lock; /* plain in the public header, for C++ */
+}
+
+/* Acquire and release pair with each other. */
+INLINE bool gate_try_lock(weft_cap *cap, weft_gate *gate)
+{
+    uint32_t unlocked = 0;
+    if (!atomic_compare_exchange_strong_explicit(lock_word(gate), &unlocked, lock_mark(cap), memory_order_acquire,
+                                                 memory_order_relaxed))
+        return false;
+    annotate_acquire(gate);
+    return true;
+}
+
+INLINE void gate_release(weft_gate *gate)
+{
+    annotate_release(gate);
+    atomic_store_explicit(lock_word(gate), 0, memory_order_release);
+}
+
+/* See Note [Solo]. */
+INLINE void gate_lock(weft_cap *cap, weft_gate *gate)
+{
+    if (unlikely(cap->shared) && !gate_try_lock(cap, gate))
+        weft__gate_lock_slowly(cap, gate);
+}
+
+INLINE void gate_unlock(weft_cap *cap, weft_gate *gate)
+{
+    if (unlikely(cap->shared)) {
+        gate_release(gate);
+        if (unlikely(cap->has_deferred))
+            weft__flush_deferred(cap);
+    }
+}
+
+/* A queue is a ring of waiters, known by its first. A timer wheel's gate is followed by many more. */
+INLINE weft_link **gate_queue(weft_gate *gate, unsigned queue)
+{
+    return (weft_link **)((char *)gate + offsetof(weft_gate, queues)) + queue;
+}
+
+INLINE void waiter_link(weft_gate *gate, weft_waiter *waiter, bool at_front)
+{
+    weft_link **head = gate_queue(gate, waiter->queue), *first = *head, *link = &waiter->link;
+    if (likely(!first)) {
+        *head = link->next = link->prev = link;
+        return;
+    }
+    link->next = first;
+    link->prev = first->prev;
+    first->prev = first->prev->next = link;
+    if (at_front)
+        *head = link;
+}
+
+INLINE void ring_remove(weft_link **head, weft_link *link)
+{
+    weft_link *next = link->next;
+    if (likely(next == link)) {
+        *head = NULL;
+        return;
+    }
+    next->prev = link->prev;
+    link->prev->next = next;
+    if (*head == link)
+        *head = next;
+}
+
+/* Release: whoever took it out of its queue has done with it. Pairs with the acquire in waiter_withdraw(). */
+INLINE void waiter_mark_gone(weft_waiter *waiter)
+{
+    atomic_store_explicit(&waiter->gate, NULL, memory_order_release);
+}
+
+INLINE void waiter_unlink(weft_gate *gate, weft_waiter *waiter)
+{
+    ring_remove(gate_queue(gate, waiter->queue), &waiter->link);
+    waiter_mark_gone(waiter);
+}
+
+/* Take a waiter of a claimed wait out of its queue. If it is out already, its gate may no longer exist. */
+INLINE void waiter_withdraw(weft_cap *cap, weft_waiter *waiter)
+{
+    weft_gate *gate = atomic_load_explicit(&waiter->gate, memory_order_acquire);
+    if (!gate)
+        return;
+    gate_lock(cap, gate);
+    if (peek(&waiter->gate))
+        waiter_unlink(gate, waiter);
+    gate_unlock(cap, gate);
+}
+
+INLINE struct thread *waiter_thread(weft_waiter *waiter)
+{
+    return unlikely(waiter->form == FORM_NODE) ? ((struct wait_node *)waiter)->thread : (struct thread *)waiter;
+}
+
+/* Replace a claim word that was `*seen`. Acquire and release: a thread passes from the one that publishes
+ * its wait to the one that claims it. */
+INLINE bool claim_replace(weft_cap *cap, struct thread *t, uint8_t *seen, uint8_t claim)
+{
+    if (unlikely(cap->shared))
+        return atomic_compare_exchange_strong_explicit(&t->claim, seen, claim, memory_order_acq_rel,
+                                                       memory_order_relaxed);
+    poke(&t->claim, claim);
+    return true;
+}
+
+INLINE bool claim_wait(weft_cap *cap, struct thread *t)
+{
+    for (uint8_t claim = peek(&t->claim); likely(claim & CLAIM_WAITING);)
+        if (likely(claim_replace(cap, t, &claim, claim & CLAIM_MAIL)))
+            return true;
+    return false;
+}
+
+/* Take the first waiter out of a queue that is not empty, and say whether its wait could be claimed. */
+INLINE bool gate_claim_first(weft_cap *cap, weft_link **head)
+{
+    weft_waiter *waiter = (weft_waiter *)*head;
+    ring_remove(head, &waiter->link);
+    bool won = claim_wait(cap, waiter_thread(waiter));
+    waiter_mark_gone(waiter);
+    return won;
+}
+
+/* The inline forms of weft_gate_claim(), weft_waiter_wake() and weft_gate_apply(). */
+
+INLINE weft_waiter *gate_claim(weft_cap *cap, weft_gate *gate, unsigned queue)
+{
+    for (weft_link **head = gate_queue(gate, queue), *first; (first = *head);)
+        if (likely(gate_claim_first(cap, head)))
+            return (weft_waiter *)first;
+    return NULL;
+}
+
+INLINE void set_outcome(struct thread *t, int clause, int status, weft_word result)
+{
+    t->waiter.clause = (int16_t)clause;
+    t->waiter.status = (int16_t)status;
+    t->waiter.word = result;
+    t->waiter.holds_value = true;
+}
+
+INLINE void waiter_wake(weft_cap *cap, weft_waiter *waiter, int status, weft_word result)
+{
+    struct thread *t = waiter_thread(waiter);
+    set_outcome(t, waiter->clause, status, result);
+    state_unblock(&t->state);
+    make_ready(cap, t, WEFT_CAUSE_WOKEN, true);
+}
+
+INLINE int gate_apply(void *object, weft_attempt_fn operation, weft_word *word)
+{
+    weft_cap *cap = kernel_enter();
+    if (unlikely(!cap))
+        return WEFT_ECONTEXT;
+    gate_lock(cap, object);
+    int status = operation(cap, object, word);
+    gate_unlock(cap, object);
+    return kernel_leave(cap, status);
+}
+
+/* End every wait in a queue with `status`. */
+void weft__gate_wake_all(weft_cap *cap, weft_gate *gate, unsigned queue, int status);
+
+/* End a wait that was claimed by none of its clauses. The caller holds no lock, and then makes it ready. */
+void weft__wait_abort(weft_cap *cap, struct thread *t, int status);
+
+#endif

@@ -1,0 +1,67 @@
+#include "core/observe.h"
+
+#include "core/runtime.h"
+#include "core/tracing.h"
+
+void weft__observe_refresh(weft_cap *cap)
+{
+    const weft_runtime *rt = cap->rt;
+    bool observed = cap->trace || rt->hooks.thread_resume || rt->hooks.thread_pause || has_address_sanitizer() ||
+                    has_thread_sanitizer();
+    cap->diverted = (cap->diverted & ~DIVERT_OBSERVED) | (observed ? DIVERT_OBSERVED : 0);
+    cap->observes_life = observed || rt->fields.thread_size > sizeof(struct thread);
+    poke(&cap->on_push, cap->diverted & (DIVERT_OBSERVED | DIVERT_POLICY));
+}
+
+void weft__observe_spawn(weft_cap *cap, struct thread *t)
+{
+    weft__fields_construct(cap->rt, WEFT_PER_THREAD, t);
+    if (cap->trace)
+        weft__trace_spawn(cap, t);
+}
+
+static void call_pause_hook(const weft_hooks *hooks, const struct thread *t)
+{
+    if (hooks->thread_pause)
+        hooks->thread_pause(hooks->context, peek(&t->id), state_reasons(&t->state));
+}
+
+void weft__observe_end(weft_cap *cap, struct thread *t)
+{
+    call_pause_hook(&cap->rt->hooks, t);
+    weft__fields_destroy(cap->rt, WEFT_PER_THREAD, t);
+    if (cap->trace)
+        weft__trace_end(cap, t);
+}
+
+/* ThreadSanitizer cannot see the switch, or a plain build's atomics, so each hand-over of a thread is
+ * declared to it as a release and an acquire of `on_cpu`. */
+void weft__observe_run(weft_cap *cap, struct thread *t)
+{
+    annotate_acquire(&t->on_cpu);
+    if (cap->trace)
+        weft__trace_run(cap, t);
+    const weft_hooks *hooks = &cap->rt->hooks;
+    if (hooks->thread_resume)
+        hooks->thread_resume(hooks->context, peek(&t->id));
+}
+
+void weft__observe_stop(weft_cap *cap, struct thread *t)
+{
+    call_pause_hook(&cap->rt->hooks, t);
+    if (cap->trace)
+        weft__trace_stop(cap, t);
+}
+
+void weft__observe_ready(weft_cap *cap, struct thread *t, weft_cause cause, unsigned to)
+{
+    if (cap->trace)
+        weft__trace_ready(cap, t, cause, to);
+    annotate_release(&t->on_cpu);
+}
+
+void weft__observe_arrival(weft_cap *cap, struct thread *t, unsigned from, bool stolen)
+{
+    if (cap->trace)
+        weft__trace_arrival(cap, t, from, stolen);
+}

@@ -1,0 +1,116 @@
+#include "core/safepoint.h"
+
+#include "core/switch.h"
+#include "core/throw.h"
+
+enum { SAFEPOINTS_PER_CLOCK_READ = 16 };
+
+#define HOSTED_TICK WEFT_MS
+
+/* A hosted runtime is its own monitor. */
+static void watch_self(weft_cap *cap)
+{
+    if (cap->countdown--)
+        return;
+    cap->countdown = SAFEPOINTS_PER_CLOCK_READ;
+    weft_ns now = cap_now(cap);
+    if (now >= cap->rt->slice_end)
+        weft__run_end(cap->rt);
+    if (now >= cap->next_tick) {
+        cap->next_tick = now + HOSTED_TICK;
+        weft__era_update(cap->rt);
+        weft__stacks_trim(cap->rt, now);
+        weft__watch_cap(cap, now);
+    }
+}
+
+static void count_safepoint(weft_cap *cap)
+{
+    if (cap->platform->interleave) {
+        cap_step_away(cap);
+        cap->platform->interleave(cap->platform);
+        weft__cap_admit(cap);
+    }
+    if (cap->rt->hosted)
+        watch_self(cap);
+}
+
+static void tick(weft_cap *cap)
+{
+    cap_lower(cap, ATTEND_TICK);
+    weft__do_chores(cap, cap_now(cap));
+    if (cap->rt->policy->tick)
+        cap->rt->policy->tick(cap->policy_state);
+    weft__stint_review(cap);
+}
+
+static void rescue(weft_cap *cap)
+{
+    cap_lower(cap, ATTEND_RESCUE);
+    struct search found = {.victim = peek(&cap->stuck)}; /* ordered by the flag */
+    while (peek(&found.victim->attention) & ATTEND_PREEMPT && weft__steal(cap, found))
+        continue;
+}
+
+bool weft__attend(weft_cap *cap)
+{
+    if (peek(&cap->attention) & ATTEND_COUNT)
+        count_safepoint(cap);
+    uint32_t attention = peek(&cap->attention); /* each duty orders itself, as it lowers its flag */
+    if (attention & ATTEND_HOLDING)
+        return false;
+    if (attention & ATTEND_INBOX)
+        weft__inbox_drain(cap);
+    if (attention & ATTEND_TICK)
+        tick(cap);
+    if (attention & ATTEND_RESCUE)
+        rescue(cap);
+    return attention & ATTEND_GIVE_WAY || cap->diverted & DIVERT_ONCE;
+}
+
+int weft__safepoint_verdict(weft_cap *cap)
+{
+    if (peek(&cap->attention) & ATTEND_SHUTDOWN)
+        return WEFT_ESHUTDOWN;
+    struct thread *self = cap->current;
+    collect_mail(self);
+    return state_must_raise(&self->state) && weft__raise(cap, self) ? WEFT_ETHROWN : 0;
+}
+
+static weft_cap *give_way_holding(weft_cap *cap, weft_clause *clauses, size_t n)
+{
+    weft_waiter *waiter = &cap->current->waiter;
+    waiter->form = FORM_HOLDING;
+    waiter->held = clauses;
+    waiter->word = n;
+    cap = weft__give_way(cap);
+    waiter->form = FORM_ALONE;
+    return cap;
+}
+
+int weft__safepoint(weft_cap *cap, weft_clause *clauses, size_t n)
+{
+    if (cap_enter(cap) & ATTEND_NOWHERE)
+        return WEFT_ECONTEXT;
+    if (weft__attend(cap) && cap->may_block)
+        cap = give_way_holding(cap, clauses, n);
+    int error = weft__safepoint_verdict(cap);
+    return error ? kernel_leave(cap, error) : 0;
+}
+
+static NOINLINE int poll_slowly(weft_cap *cap)
+{
+    int error = weft__safepoint(cap, NULL, 0);
+    if (error)
+        return error;
+    cap = current_cap();
+    uint32_t attention = peek(&cap->attention);
+    bool step_should_yield = !cap->may_block && !(attention & ATTEND_HOLDING) && attention & ATTEND_GIVE_WAY;
+    return kernel_leave(cap, step_should_yield ? WEFT_EYIELD : 0);
+}
+
+int weft_poll(void)
+{
+    weft_cap *cap = current_cap();
+    return safepoint_is_clear(cap, peek(&cap->attention) & ~ATTEND_PASSIVE) ? 0 : poll_slowly(cap);
+}

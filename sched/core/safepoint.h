@@ -1,0 +1,41 @@
+/* Safepoints: where a thread can be preempted, stopped or thrown at. */
+#ifndef WEFT_CORE_SAFEPOINT_H
+#define WEFT_CORE_SAFEPOINT_H
+
+#include "core/cap.h"
+
+/* Do what the attention flag asks of the capability. Returns whether its thread should give way. */
+bool weft__attend(weft_cap *cap);
+
+/* WEFT_ESHUTDOWN, WEFT_ETHROWN or 0: the answer of a safepoint that has been attended to. */
+int weft__safepoint_verdict(weft_cap *cap);
+
+/* A whole safepoint, on the way into `clauses`, whose words a collector can rewrite meanwhile. After 0 the
+ * caller is inside the kernel of current_cap(), which may not be `cap`; after an error it is outside. */
+int weft__safepoint(weft_cap *cap, weft_clause *clauses, size_t n);
+
+/* Relaxed: mail that this misses is found by the next safepoint, or by wait_publish(). */
+INLINE bool safepoint_is_clear(const weft_cap *cap, uint32_t attention)
+{
+    return likely(!attention && !peek(&cap->current->claim) && !state_must_raise(&cap->current->state));
+}
+
+INLINE bool enter_at_clear_safepoint(weft_cap *cap)
+{
+    return safepoint_is_clear(cap, cap_announce(cap) & ~ATTEND_SHARED);
+}
+
+/* As weft__safepoint(), for at most one clause, of which only the kind and the word matter. */
+INLINE int safepoint(weft_cap **cap, const weft_clause_kind *kind, weft_word *word)
+{
+    if (enter_at_clear_safepoint(*cap))
+        return 0;
+    weft_clause held = {.kind = kind, .word = word ? *word : 0};
+    int error = kind ? weft__safepoint(*cap, &held, 1) : weft__safepoint(*cap, NULL, 0);
+    if (word)
+        *word = held.word;
+    *cap = current_cap();
+    return error;
+}
+
+#endif

@@ -1,0 +1,82 @@
+/* A worker's loop. Threads switch straight to each other, and come here only when there is nothing to run,
+ * the next one is stackless, or the capability is wanted for something else. */
+#include "core/lifetime.h"
+#include "core/safepoint.h"
+#include "core/switch.h"
+#include "core/tracing.h"
+
+/* Returns the capability, or NULL if a foreign call lost it. */
+static weft_cap *run_stackful(struct worker *worker, weft_cap *cap, struct thread *t)
+{
+    struct context *to = weft__prepare_switch(cap, t);
+    if (cap->next) { /* it found no stack; another thread may free one, or Linux some memory */
+        cap->next = NULL;
+        cap->rt->policy->enqueue(cap->policy_state, &t->link, WEFT_CAUSE_YIELDED);
+        return cap;
+    }
+    cap->may_block = true;
+    if (is_sanitized(cap))
+        return weft__switch_sanitized(cap, worker, &worker->context, &worker->on_cpu, to);
+    return context_switch(&worker->context, &worker->on_cpu, to, cap);
+}
+
+static bool run(struct worker *worker, weft_cap *cap, struct thread *t)
+{
+    for (unsigned turns = 0; is_on_cpu(t);) /* see Note [Off the stack first] */
+        weft__back_off(&turns);
+    if (state_next(&t->state) == NEXT_STEP) {
+        weft__run_steps(cap, t);
+    } else if (!run_stackful(worker, cap, t)) {
+        weft__handoff_send_back(worker, cap);
+        return false;
+    }
+    return true;
+}
+
+static void send_queue_away(weft_cap *cap, unsigned to)
+{
+    for (weft_link *link; (link = cap->rt->policy->pick(cap->policy_state));)
+        weft__move_thread(cap, thread_of_link(link), to);
+}
+
+/* The next thread to run, or NULL if the capability should be idle. */
+static struct thread *choose(weft_cap *cap)
+{
+    uint32_t attention = cap_enter(cap);
+    if (attention & ~ATTEND_PASSIVE) {
+        weft__attend(cap);
+        attention = peek(&cap->attention);
+    }
+    cap->diverted &= ~DIVERT_ONCE;
+    if (attention & ATTEND_PREEMPT)
+        cap_lower(cap, ATTEND_PREEMPT);
+    if (attention & ATTEND_STOP)
+        return NULL;
+    if (attention & ATTEND_DISABLED) {
+        unsigned to = cap->index % peek(&cap->rt->enabled_caps);
+        if (to != cap->index)
+            send_queue_away(cap, to);
+    }
+    return pick_next(cap);
+}
+
+void weft__schedule(struct worker *worker, weft_cap *cap)
+{
+    set_current_cap(cap);
+    weft__trace_worker_takes(worker, cap);
+    bool holds_cap = true;
+    if (peek(&cap->active)) { /* it was taken over from another worker */
+        weft__cap_admit(cap);
+        cap->current = NULL;
+    } else {
+        holds_cap = weft__activate(cap) || weft__rest(cap);
+    }
+    while (holds_cap && !worker->successor) {
+        struct thread *t = cap->next ? cap->next : choose(cap);
+        cap->next = NULL;
+        holds_cap = t ? run(worker, cap, t) : weft__idle(cap);
+    }
+    if (worker->successor)
+        weft__handoff_to_successor(worker);
+    set_current_cap(&weft__nowhere);
+}

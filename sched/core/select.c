@@ -1,0 +1,259 @@
+/* Waits on several clauses. A deadline is one more. */
+#include "core/wait.h"
+#include "os/memory.h"
+
+#define GOLDEN_STEP 0x9e3779b9U /* no pattern of selects can keep step with it */
+
+struct selection {
+    const weft_clause *clauses;
+    size_t n;
+    weft_clause timer; /* comes after them, if the deadline is finite */
+    size_t first;      /* the one to try first */
+};
+
+static const weft_clause *clause_at(const struct selection *selection, size_t index)
+{
+    return index < selection->n ? &selection->clauses[index] : &selection->timer;
+}
+
+static size_t turn(const struct selection *selection, size_t step)
+{
+    size_t index = selection->first + step;
+    return index < selection->n ? index : index - selection->n;
+}
+
+static bool settle(weft_cap *cap, int index, int status, weft_word result)
+{
+    set_outcome(cap->current, index, status, status_has_result(status) ? result : 0);
+    return true;
+}
+
+/* Most selects end here, having held one lock at a time and built nothing. */
+static bool attempt_each(weft_cap *cap, const struct selection *selection)
+{
+    for (size_t step = 0; step < selection->n; step++) {
+        size_t index = turn(selection, step);
+        const weft_clause *clause = &selection->clauses[index];
+        weft_word word = clause->word;
+        int status = wait_begin(cap, clause->kind, clause->object, &word, false);
+        if (status != WEFT_MUST_WAIT)
+            return settle(cap, (int)index, status, word);
+    }
+    return false;
+}
+
+static struct wait_set *make_set(weft_cap *cap, size_t count, struct wait_set *set)
+{
+    if (!set || count > NODES_IN_PLACE) {
+        size_t size = sizeof *set + count * sizeof(struct wait_node);
+        if (!(set = allocate(&cap->rt->allocator, size, _Alignof(struct wait_node))))
+            return NULL;
+        *set = (struct wait_set){.heap_size = size, .nodes = (struct wait_node *)(set + 1)};
+    }
+    set->count = count;
+    return set;
+}
+
+static void free_set(weft_cap *cap, struct wait_set *set)
+{
+    if (set->heap_size)
+        release(&cap->rt->allocator, set, set->heap_size);
+}
+
+/* No waker can touch a node while its gate is locked, so the node is where the gate is remembered. */
+static weft_gate *gate_at(const struct wait_set *set, size_t index)
+{
+    return peek(&set->nodes[index].waiter.gate);
+}
+
+static bool locate_all(weft_cap *cap, const struct selection *selection, struct wait_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        const weft_clause *clause = clause_at(selection, i);
+        void *object;
+        int status = clause_locate(cap, clause->kind, clause->object, &object);
+        if (status)
+            return !settle(cap, (int)i, status, 0);
+        poke(&set->nodes[i].waiter.gate, object);
+    }
+    return true;
+}
+
+/* A gate that is there twice is locked for one of its nodes, and only that one is looked at again: once a
+ * gate is unlocked, a waker may take its nodes. */
+static void unlock_all(const struct wait_set *set, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (set->nodes[i].holds_lock)
+            gate_release(gate_at(set, i));
+}
+
+/* Never wait for one lock while holding another, and no order among them is needed. */
+static void lock_all(weft_cap *cap, struct wait_set *set)
+{
+    for (size_t i = 0; i < set->count;) {
+        weft_gate *gate = gate_at(set, i);
+        if ((set->nodes[i].holds_lock = gate_try_lock(cap, gate)) || peek(lock_word(gate)) == lock_mark(cap)) {
+            i++;
+            continue;
+        }
+        unlock_all(set, i);
+        weft__gate_lock_slowly(cap, gate);
+        gate_release(gate);
+        i = 0;
+    }
+}
+
+/* Other capabilities may have been busy since attempt_each(). */
+static bool attempt_all(weft_cap *cap, const struct selection *selection, const struct wait_set *set)
+{
+    for (size_t step = 0; step < selection->n; step++) {
+        size_t index = turn(selection, step);
+        const weft_clause *clause = &selection->clauses[index];
+        weft_word word = clause->word;
+        int status = clause_attempt(cap, clause->kind, clause->object, gate_at(set, index), &word);
+        if (status != WEFT_MUST_WAIT)
+            return settle(cap, (int)index, status, word);
+    }
+    return false;
+}
+
+static bool publish_all(weft_cap *cap, const struct selection *selection, struct wait_set *set)
+{
+    struct thread *self = cap->current;
+    weft_reasons reasons = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        const weft_clause *clause = clause_at(selection, i);
+        set->nodes[i].thread = self;
+        clause_enqueue(cap, clause->kind, gate_at(set, i), clause->word, &set->nodes[i].waiter, FORM_NODE,
+                       i < selection->n ? (int)i : -1);
+        reasons |= clause->kind->reasons;
+    }
+    self->waiter.form = FORM_SEVERAL;
+    self->waiter.set = set;
+    self->waiter.holds_value = false;
+    if (wait_publish(cap, self, reasons ? reasons : WEFT_WHY_DELAY))
+        return true;
+    self->waiter.form = FORM_ALONE;
+    for (size_t i = 0; i < set->count; i++)
+        ring_remove(gate_queue(gate_at(set, i), set->nodes[i].waiter.queue), &set->nodes[i].waiter.link);
+    return false;
+}
+
+static bool wait_for_all(weft_cap *cap, const struct selection *selection, struct wait_set *set)
+{
+    while (locate_all(cap, selection, set)) {
+        if (cap->shared)
+            lock_all(cap, set);
+        bool happened = cap->shared && attempt_all(cap, selection, set);
+        bool waits = !happened && publish_all(cap, selection, set);
+        if (cap->shared) {
+            unlock_all(set, set->count);
+            if (cap->has_deferred)
+                weft__flush_deferred(cap);
+        }
+        if (happened || waits)
+            return waits;
+        int error = weft__wait_refused(cap);
+        if (error)
+            return !settle(cap, -1, error, 0);
+    }
+    return false;
+}
+
+int weft__select_check(const weft_clause *clauses, size_t n)
+{
+    if (n > WEFT_MAX_CLAUSES)
+        return WEFT_ELIMIT;
+    for (size_t i = 0; i < n; i++)
+        if (!clauses || !clauses[i].kind)
+            return WEFT_EINVAL;
+    return 0;
+}
+
+/* None of the clauses can happen yet. */
+static bool begin_waiting(weft_cap *cap, struct selection *selection, weft_deadline deadline,
+                          struct wait_set *in_place)
+{
+    if (deadline.at <= 0)
+        return !settle(cap, -1, WEFT_ETIMEDOUT, 0);
+    if (in_place && !cap->may_block)
+        return !settle(cap, -1, deadline.at <= cap_now(cap) ? WEFT_ETIMEDOUT : WEFT_ECONTEXT, 0);
+    selection->timer = on_deadline(deadline);
+    struct wait_set *set = make_set(cap, selection->n + (deadline.at != NEVER), in_place);
+    if (!set)
+        return !settle(cap, -1, WEFT_ENOMEM, 0);
+    if (wait_for_all(cap, selection, set))
+        return true;
+    free_set(cap, set);
+    return false;
+}
+
+bool weft__select_begin(weft_cap *cap, const weft_clause *clauses, size_t n, weft_deadline deadline,
+                        struct wait_set *in_place)
+{
+    cap->select_turn += GOLDEN_STEP;
+    struct selection selection = {clauses, n, .first = (uint64_t)cap->select_turn * n >> 32};
+    return !attempt_each(cap, &selection) && begin_waiting(cap, &selection, deadline, in_place);
+}
+
+void weft__select_end(weft_cap *cap, struct thread *self)
+{
+    struct wait_set *set = self->waiter.set;
+    for (size_t i = 0; i < set->count; i++)
+        waiter_withdraw(cap, &set->nodes[i].waiter);
+    self->waiter.form = FORM_ALONE;
+    free_set(cap, set);
+}
+
+/* From inside the kernel, which it leaves. The outcome stays in the waiter that it returns. */
+static const weft_waiter *select_and_leave(weft_cap *cap, const weft_clause *clauses, size_t n,
+                                           weft_deadline deadline)
+{
+    struct wait_node nodes[NODES_IN_PLACE];
+    struct wait_set in_place = {.nodes = nodes};
+    struct thread *self = cap->current;
+    if (weft__select_begin(cap, clauses, n, deadline, &in_place)) {
+        cap = switch_away(cap, self);
+        weft__select_end(cap, self);
+    }
+    self->waiter.holds_value = false;
+    cap_leave(cap);
+    return &self->waiter;
+}
+
+int weft__wait_until(weft_cap *cap, const weft_clause_kind *kind, void *key, weft_word word, weft_word *out,
+                     weft_deadline deadline)
+{
+    if (deadline.at <= 0)
+        return kernel_leave(cap, WEFT_ETIMEDOUT);
+    const weft_waiter *outcome = select_and_leave(cap, &(weft_clause){kind, key, word, NULL, 0}, 1, deadline);
+    if (out && status_has_result(outcome->status))
+        *out = outcome->word;
+    return outcome->status;
+}
+
+int weft_select(weft_clause *clauses, size_t n, weft_deadline deadline)
+{
+    int error = weft__select_check(clauses, n);
+    if (error)
+        return error;
+    weft_cap *cap = current_cap();
+    if (!enter_at_clear_safepoint(cap) && (error = weft__safepoint(cap, clauses, n)))
+        return error;
+    const weft_waiter *outcome = select_and_leave(current_cap(), clauses, n, deadline);
+    if (outcome->clause < 0)
+        return outcome->status;
+    weft_clause *chosen = &clauses[outcome->clause];
+    chosen->status = outcome->status;
+    if (chosen->out && status_has_result(outcome->status))
+        *chosen->out = outcome->word;
+    return outcome->clause;
+}
+
+int weft_wait(weft_clause clause, weft_deadline deadline)
+{
+    if (!clause.kind)
+        return WEFT_EINVAL;
+    return wait_for(current_cap(), clause.kind, clause.object, clause.word, clause.out, deadline);
+}

@@ -1,0 +1,69 @@
+/* What a stack does: it runs one thread after another, and is parked in between. */
+#include "core/lifetime.h"
+#include "core/switch.h"
+
+INLINE void return_promise(weft_cap *cap, unsigned size_class)
+{
+    if (unlikely(++cap->stacks[size_class].promises > 2 * cap->rt->stacks.classes[size_class].promise_batch))
+        weft__stacks_return_promises(cap, size_class);
+}
+
+INLINE void bind(struct thread *t, struct stack *stack)
+{
+    t->stack = stack;
+    stack->owner = t;
+    state_set_next(&t->state, NEXT_RESUME);
+}
+
+/* A new thread that follows one that has ended takes its stack over, with no switch at all. */
+INLINE weft_cap *find_next_thread(weft_cap *cap, struct stack *stack)
+{
+    unsigned size_class = stack->size_class;
+    return_promise(cap, size_class);
+    struct thread *next = pick_next(cap);
+    if (next && state_next(&next->state) == NEXT_START && next->stack_class == size_class) {
+        bind(next, stack);
+        reset_fp();
+        begin_run(cap, next);
+        return cap;
+    }
+    cache_put(&cap->stacks[size_class].warm, &cap->rt->stacks.classes[size_class].depot, &stack->link);
+    return switch_to(cap, next, &stack->parked, &cap->worker->on_cpu);
+}
+
+static NOINLINE void run_threads(weft_cap *cap)
+{
+    if (is_sanitized(cap))
+        weft__arrive_sanitized();
+    struct stack *stack = cap->current->stack;
+    for (;;) {
+        struct thread *self = cap->current;
+        weft_fn fn = (weft_fn)self->waiter.word;
+        weft_word arg = self->word;
+        self->waiter.form = FORM_ALONE;
+        cap_leave(cap);
+        weft_word result = fn(arg);
+        cap = current_cap();
+        thread_end(cap, self, result);
+        cap = find_next_thread(cap, stack);
+    }
+}
+
+static void weft_thread_entry(void *cap)
+{
+    OUTERMOST_FRAME();
+    run_threads(cap);
+    __builtin_trap();
+}
+
+struct context *weft__bind_stack(weft_cap *cap, struct thread *t)
+{
+    struct stack *stack = weft__stack_take(cap, t->stack_class);
+    if (!stack)
+        return NULL;
+    bind(t, stack);
+    if (!stack->parked)
+        stack->parked = context_create(weft__stack_top(stack), weft_thread_entry);
+    context_reset_fp(stack->parked);
+    return stack->parked;
+}

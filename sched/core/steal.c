@@ -1,0 +1,103 @@
+/* Choosing a victim, and stealing from it.
+ *
+ * Note [Stealing must pay]
+ * ~~~~~~~~~~~~~~~~~~~~~~~~
+ * A steal ends the victim's solo, and makes every line that the two then share cost more than a switch.
+ * That is worth it behind a thread that runs for microseconds, so such work is always taken. Where threads
+ * switch fast it may be: a tree of forks pays, a crowd around one channel does not. So the thief tries, and
+ * looks at what came of it. If it soon ran dry, fast work is left alone for a time that doubles with each
+ * failure. If it keeps colliding with others at gates, it first hands its threads back. */
+#include "core/switch.h"
+
+#define PATIENCE (3 * WEFT_US)     /* how long work must have waited */
+#define GLANCE_TIME (WEFT_US / 4)  /* between looks, when nobody has any */
+#define WORTHWHILE (100 * WEFT_US) /* how long stolen work must last */
+#define SHORTEST_CALM (50 * WEFT_US)
+#define LONGEST_CALM (16 * WEFT_MS)
+#define COLLISION_INTERVAL WEFT_US /* more often than this, and two capabilities are slower than one */
+
+enum { FAST_SWITCHES = 3 }; /* within PATIENCE */
+
+static weft_cap *pick_candidate(weft_cap *cap, weft_ns now)
+{
+    weft_runtime *rt = cap->rt;
+    unsigned count = cap_count(rt), first = weft__cap_random(cap) % count;
+    for (unsigned i = 0; i < count; i++) {
+        weft_cap *other = rt->caps[(first + i) % count];
+        if (other != cap && peek(&other->active) && cap_has_work(other, now))
+            return other;
+    }
+    return NULL;
+}
+
+struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
+{
+    weft_cap *other = pick_candidate(cap, *now);
+    if (!other) {
+        *now = cap->platform->spin(cap->platform, *now + GLANCE_TIME);
+        return (struct search){0};
+    }
+    const weft_policy *policy = cap->rt->policy;
+    uint64_t switches = peek(&other->switches), glance = policy->glance ? policy->glance(other->policy_state) : 0;
+    weft_ns began = *now;
+    *now = cap->platform->spin(cap->platform, began + PATIENCE);
+    bool is_fast = peek(&other->switches) - switches >= FAST_SWITCHES;
+    bool overdue = policy->overdue ? policy->overdue(other->policy_state, glance) : cap_has_queued(other);
+    bool unserved = peek(&other->attention) & ATTEND_INBOX || peek(&other->timers.due) <= began;
+    overdue &= policy->steal != NULL;
+    bool robs = is_fast ? overdue && *now >= peek(&cap->rt->calm_until) : overdue || unserved;
+    return (struct search){robs ? other : NULL, is_fast};
+}
+
+bool weft__steal(weft_cap *cap, struct search found)
+{
+    weft_cap *victim = found.victim;
+    weft_queue loot;
+    weft_queue_init(&loot);
+    cap_step_away(cap);
+    weft__visit_begin(victim);
+    weft_ns now = cap_now(cap);
+    weft__do_chores(victim, now);
+    if (cap->rt->policy->steal)
+        cap->rt->policy->steal(victim->policy_state, &loot);
+    if (cap_has_queued(victim) && !peek(&victim->active))
+        cap_nudge(victim, 0); /* it went to sleep before the chores were done */
+    weft__visit_end(victim);
+    weft__cap_admit(cap);
+
+    size_t count = weft_queue_length(&loot);
+    for (weft_link *link; (link = weft_queue_pop_front(&loot));)
+        weft__accept_thread(cap, thread_of_link(link), victim->index, true);
+    bump(&cap->steals_tried, 1);
+    bump(&cap->steals_won, count != 0);
+    bump(&cap->threads_stolen, count);
+    if (found.is_fast)
+        cap->stint = (struct stint){now, now, cap->collisions, victim->index};
+    if (count)
+        weft__offer_help(cap->rt, now);
+    return count;
+}
+
+static void record_verdict(weft_cap *cap, weft_ns now, bool paid)
+{
+    weft_runtime *rt = cap->rt;
+    weft_ns calm = paid ? 0 : 2 * peek(&rt->calm_time) + SHORTEST_CALM;
+    calm = calm < LONGEST_CALM ? calm : LONGEST_CALM;
+    poke(&rt->calm_time, calm);
+    poke(&rt->calm_until, now + calm);
+    cap->stint.began = 0;
+}
+
+void weft__stint_end(weft_cap *cap, weft_ns now)
+{
+    struct stint *stint = &cap->stint;
+    if (stint->began) {
+        bool collided = (weft_ns)(cap->collisions - stint->collisions) > (now - stint->reviewed) / COLLISION_INTERVAL;
+        record_verdict(cap, now, now - stint->began >= WORTHWHILE && !collided);
+    }
+}
+
+void weft__stint_review(weft_cap *cap)
+{
+    (void)cap;
+}

@@ -1,0 +1,143 @@
+/* The less common switches, and the calls whose whole purpose is to switch. */
+#include "core/switch.h"
+
+#include "core/lifetime.h"
+#include "core/safepoint.h"
+
+#define POLL_INTERVAL (100 * WEFT_US) /* on a busy capability */
+
+void weft__do_chores(weft_cap *cap, weft_ns now)
+{
+    if (peek(&cap->attention) & ATTEND_INBOX)
+        weft__inbox_drain(cap);
+    weft__timers_expire(cap, now);
+    struct event_source *source = event_source(cap->rt);
+    if (source && now >= cap->next_poll) {
+        cap->next_poll = now + POLL_INTERVAL;
+        source->dispatch(source, cap);
+    }
+}
+
+struct thread *weft__pick(weft_cap *cap)
+{
+    bool chores_are_due = peek(&cap->switches) % SWITCHES_PER_CHORES == 0;
+    if (chores_are_due && (peek(&cap->timers.due) != NEVER || event_source(cap->rt)))
+        weft__do_chores(cap, cap_now(cap));
+    if (cap->diverted & DIVERT_ONCE)
+        return NULL;
+    return thread_of_link(cap->rt->policy->pick(cap->policy_state));
+}
+
+/* The context that runs a thread which is off its stack; NULL if only the worker's loop can run it. */
+static struct context *context_of(weft_cap *cap, struct thread *t)
+{
+    enum what_next next = state_next(&t->state);
+    return next == NEXT_RESUME ? t->context : next == NEXT_START ? weft__bind_stack(cap, t) : NULL;
+}
+
+/* Returns NULL if `next` is the thread that is running already. */
+struct context *weft__prepare_switch(weft_cap *cap, struct thread *next)
+{
+    struct context *to = NULL;
+    if (next && (next == cap->current || (!is_on_cpu(next) && (to = context_of(cap, next))))) {
+        begin_run(cap, next);
+        return to;
+    }
+    cap->current = NULL;
+    cap->next = next;
+    return cap->worker->context;
+}
+
+NOINLINE void weft__arrive_sanitized(void)
+{
+    struct worker *worker = weft__worker;
+    struct fiber *departed = worker->departed_fiber; /* this is how a worker's own bounds are learnt */
+    if (has_address_sanitizer())
+        __sanitizer_finish_switch_fiber(worker->running_fiber->handle, &departed->bottom, &departed->size);
+}
+
+NOINLINE weft_cap *weft__switch_sanitized(weft_cap *cap, struct worker *worker, struct context **save,
+                                          atomic_bool *on_cpu, struct context *to)
+{
+    struct fiber *from = worker->departed_fiber = worker->running_fiber;
+    struct fiber *fiber = worker->running_fiber = to == worker->context ? &worker->fiber : &cap->current->stack->fiber;
+    if (has_address_sanitizer()) {
+        __sanitizer_start_switch_fiber(&from->handle, fiber->bottom, fiber->size);
+    } else {
+        if (from == &worker->fiber)
+            from->handle = __tsan_get_current_fiber();
+        if (!fiber->handle)
+            fiber->handle = __tsan_create_fiber(0);
+        void *handle = fiber->handle;
+        __tsan_release(on_cpu);
+        __tsan_switch_to_fiber(handle, 0);
+    }
+    cap = context_switch(save, on_cpu, to, cap);
+    weft__arrive_sanitized();
+    return cap;
+}
+
+weft_cap *weft__give_way(weft_cap *cap)
+{
+    struct thread *self = cap->current;
+    cap->diverted |= DIVERT_ONCE;
+    requeue(cap, self, WEFT_CAUSE_PREEMPTED);
+    return switch_away(cap, self);
+}
+
+int weft_yield(void)
+{
+    weft_cap *cap = current_cap();
+    int error = safepoint(&cap, NULL, NULL);
+    if (unlikely(error))
+        return error;
+    if (unlikely(!cap->may_block))
+        return kernel_leave(cap, WEFT_ECONTEXT);
+    struct thread *self = cap->current;
+    requeue(cap, self, WEFT_CAUSE_YIELDED);
+    return kernel_leave(switch_away(cap, self), 0);
+}
+
+/* It travels pinned, so that no thief can take it before it has arrived. */
+static int move_to(unsigned to, bool stays)
+{
+    weft_cap *cap = current_cap();
+    int error = safepoint(&cap, NULL, NULL);
+    if (error)
+        return error;
+    if (to >= peek(&cap->rt->enabled_caps))
+        return kernel_leave(cap, WEFT_EINVAL);
+    if (to != cap->index && !cap->may_block)
+        return kernel_leave(cap, WEFT_ECONTEXT);
+    struct thread *self = cap->current;
+    stays |= state_is_pinned(&self->state);
+    if (to != cap->index) {
+        state_set_pinned(&self->state, true);
+        if (is_observed(cap))
+            weft__observe_stop(cap, self);
+        weft__move_thread(cap, self, to);
+        cap = switch_away(cap, self);
+    }
+    self->home = cap->index;
+    state_set_pinned(&self->state, stays);
+    return kernel_leave(cap, 0);
+}
+
+int weft_migrate(unsigned cap)
+{
+    return move_to(cap, false);
+}
+
+int weft_pin(unsigned cap)
+{
+    return move_to(cap, true);
+}
+
+int weft_unpin(void)
+{
+    struct thread *self = current_cap()->current;
+    if (!self)
+        return WEFT_ECONTEXT;
+    state_set_pinned(&self->state, false);
+    return 0;
+}

@@ -1,0 +1,112 @@
+/* Switching straight from one thread to the next.
+ *
+ * Note [Off the stack first]
+ * ~~~~~~~~~~~~~~~~~~~~~~~~~~
+ * A thread can be woken, and picked elsewhere, while it is still on its way out. So `on_cpu` stays set
+ * until the switch has left its stack, and nobody resumes it before then. Only a worker's own loop waits
+ * for that, never a thread's stack, so two threads cannot wait for each other. */
+#ifndef WEFT_CORE_SWITCH_H
+#define WEFT_CORE_SWITCH_H
+
+#include "core/observe.h"
+#include "core/ready.h"
+#include "core/worker.h"
+
+enum { SWITCHES_PER_CHORES = 128 };
+
+/* The slow halves of the functions below. */
+struct thread *weft__pick(weft_cap *cap);
+struct context *weft__prepare_switch(weft_cap *cap, struct thread *next);
+weft_cap *weft__switch_sanitized(weft_cap *cap, struct worker *worker, struct context **save, atomic_bool *on_cpu,
+                                 struct context *to);
+
+/* The first thing that a new stack does, under a sanitizer. */
+void weft__arrive_sanitized(void);
+
+/* Serve the inbox, the timers and the descriptors. */
+void weft__do_chores(weft_cap *cap, weft_ns now);
+
+/* Requeue the current thread, and let the worker's loop deal with ATTEND_GIVE_WAY. */
+weft_cap *weft__give_way(weft_cap *cap);
+
+/* Count a switch, and say whether the inlined policy may make it. */
+INLINE bool count_switch(weft_cap *cap)
+{
+    uint64_t switches = peek(&cap->switches) + 1;
+    poke(&cap->switches, switches);
+    return likely(switches % SWITCHES_PER_CHORES && !cap->diverted);
+}
+
+INLINE struct thread *pick_next(weft_cap *cap)
+{
+    return count_switch(cap) ? thread_of_link(default_pick(&cap->queues)) : weft__pick(cap);
+}
+
+/* Acquire: on false, its context is saved. Pairs with the store in context_switch(), or in run_step(). */
+INLINE bool is_on_cpu(const struct thread *t)
+{
+    return atomic_load_explicit(&t->on_cpu, memory_order_acquire);
+}
+
+INLINE void make_current(weft_cap *cap, struct thread *t)
+{
+    cap->current = t;
+    poke(&t->on_cpu, true); /* published by whatever next publishes the thread */
+    poke(&t->era_ran, peek(&cap->era));
+}
+
+INLINE void begin_run(weft_cap *cap, struct thread *t)
+{
+    make_current(cap, t);
+    if (unlikely(cap->diverted)) {
+        t->home = cap->index;
+        if (is_observed(cap))
+            weft__observe_run(cap, t);
+    }
+}
+
+INLINE bool is_sanitized(const weft_cap *cap)
+{
+    return is_observed(cap) && (has_address_sanitizer() || has_thread_sanitizer());
+}
+
+/* Save the running stack's context in *save, and run `next`, or the worker's loop if that is NULL.
+ * Returns the capability on which the stack is resumed. */
+INLINE weft_cap *switch_to(weft_cap *cap, struct thread *next, struct context **save, atomic_bool *on_cpu)
+{
+    struct context *to = weft__prepare_switch(cap, next);
+    if (!to)
+        return cap;
+    return is_sanitized(cap) ? weft__switch_sanitized(cap, cap->worker, save, on_cpu, to)
+                             : context_switch(save, on_cpu, to, cap);
+}
+
+/* Run something else. The current thread, `self`, is already queued or waiting. */
+INLINE weft_cap *switch_away(weft_cap *cap, struct thread *self)
+{
+    struct thread *next;
+    if (count_switch(cap)) {
+        next = thread_of_link(default_pick(&cap->queues));
+        if (likely(next && state_next(&next->state) == NEXT_RESUME && !is_on_cpu(next))) {
+            make_current(cap, next);
+            return context_switch(&self->context, &self->on_cpu, next->context, cap);
+        }
+    } else {
+        next = weft__pick(cap);
+    }
+    return switch_to(cap, next, &self->context, &self->on_cpu);
+}
+
+/* Put the current thread back in a run queue. */
+INLINE void requeue(weft_cap *cap, struct thread *self, weft_cause cause)
+{
+    if (likely(!cap->diverted)) {
+        default_enqueue(&cap->queues, &self->link, cause);
+        return;
+    }
+    if (is_observed(cap))
+        weft__observe_stop(cap, self);
+    weft__make_ready(cap, self, cause, false);
+}
+
+#endif

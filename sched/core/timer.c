@@ -1,0 +1,128 @@
+#include "core/timer.h"
+
+#include "core/wait.h"
+
+static uint64_t tick_of(weft_ns deadline)
+{
+    return ((uint64_t)deadline + (1 << TIMER_TICK_BITS) - 1) >> TIMER_TICK_BITS;
+}
+
+static weft_ns time_of(uint64_t tick)
+{
+    return tick > (NEVER - 1) >> TIMER_TICK_BITS ? NEVER - 1 : (weft_ns)(tick << TIMER_TICK_BITS);
+}
+
+/* A timer's level is that of the highest digit in which its tick differs from `elapsed`. So every slot of a
+ * level starts before any slot of the next, and none starts before `elapsed`. */
+unsigned weft__timers_place(struct timers *timers, weft_ns deadline)
+{
+    uint64_t tick = tick_of(deadline) > timers->elapsed ? tick_of(deadline) : timers->elapsed;
+    unsigned level = (63 - __builtin_clzll((tick ^ timers->elapsed) | 1)) / TIMER_LEVEL_BITS;
+    unsigned shift = level * TIMER_LEVEL_BITS, slot = (tick >> shift) % TIMER_SLOTS;
+    timers->occupied[level] |= (uint64_t)1 << slot;
+    weft_ns start = time_of(tick >> shift << shift);
+    if (start < peek(&timers->due))
+        poke(&timers->due, start);
+    return level * TIMER_SLOTS + slot;
+}
+
+/* Find the first slot that holds a timer, and the tick at which it starts. */
+static bool first_slot(struct timers *timers, unsigned *queue, uint64_t *start)
+{
+    for (unsigned level = 0; level < TIMER_LEVELS; level++) {
+        for (uint64_t *occupied = &timers->occupied[level]; *occupied; *occupied &= *occupied - 1) {
+            unsigned slot = __builtin_ctzll(*occupied), shift = level * TIMER_LEVEL_BITS;
+            *queue = level * TIMER_SLOTS + slot;
+            *start = ((timers->elapsed >> shift) / TIMER_SLOTS * TIMER_SLOTS + slot) << shift;
+            if (*gate_queue(&timers->gate, *queue))
+                return true;
+        }
+    }
+    return false;
+}
+
+weft_ns weft__timers_refresh(struct timers *timers)
+{
+    unsigned queue;
+    uint64_t start;
+    weft_ns due = first_slot(timers, &queue, &start) ? time_of(start) : NEVER;
+    poke(&timers->due, due);
+    return due;
+}
+
+static void fire_slot(weft_cap *cap, unsigned queue)
+{
+    for (weft_waiter *timer; (timer = gate_claim(cap, &cap->timers.gate, queue));)
+        waiter_wake(cap, timer, timer->clause < 0 ? WEFT_ETIMEDOUT : 0, 0);
+}
+
+/* Spread a coarse slot over the finer levels. */
+static void cascade_slot(struct timers *timers, unsigned queue)
+{
+    weft_link **head = gate_queue(&timers->gate, queue), *link = *head;
+    *head = link->prev->next = NULL;
+    for (weft_link *next; link; link = next) {
+        next = link->next;
+        weft_waiter *timer = (weft_waiter *)link;
+        timer->queue = weft__timers_place(timers, (weft_ns)timer->word);
+        waiter_link(&timers->gate, timer, false);
+    }
+}
+
+void weft__timers_expire(weft_cap *cap, weft_ns now)
+{
+    struct timers *timers = &cap->timers;
+    if (now < peek(&timers->due))
+        return;
+    gate_lock(cap, &timers->gate);
+    unsigned queue;
+    uint64_t start, now_tick = (uint64_t)now >> TIMER_TICK_BITS;
+    while (first_slot(timers, &queue, &start) && start <= now_tick) {
+        timers->elapsed = start;
+        if (queue < TIMER_SLOTS)
+            fire_slot(cap, queue);
+        else
+            cascade_slot(timers, queue);
+    }
+    if (now_tick > timers->elapsed)
+        timers->elapsed = now_tick;
+    weft__timers_refresh(timers);
+    gate_unlock(cap, &timers->gate);
+}
+
+static inline int locate_wheel(weft_cap *cap, void *key, void **object)
+{
+    (void)key;
+    *object = &cap->timers.gate;
+    return 0;
+}
+
+/* Reading the clock would cost more than arming a timer that is already due. */
+static inline int attempt_timer(weft_cap *cap, void *object, weft_word *deadline)
+{
+    (void)cap, (void)object, (void)deadline;
+    return WEFT_MUST_WAIT;
+}
+
+const weft_clause_kind weft__timer_kind = {
+    .attempt = attempt_timer, .locate = locate_wheel, .reasons = WEFT_WHY_DELAY, .queue = QUEUE_BY_DEADLINE};
+
+weft_ns weft_now(void)
+{
+    return cap_now(current_cap());
+}
+
+weft_deadline weft_after(weft_ns duration)
+{
+    weft_ns at;
+    if (duration <= 0)
+        return WEFT_NOW;
+    return __builtin_add_overflow(weft_now(), duration, &at) ? WEFT_NEVER : (weft_deadline){at};
+}
+
+int weft_sleep(weft_ns duration)
+{
+    if (duration <= 0)
+        return weft_yield();
+    return wait_for(current_cap(), &weft__timer_kind, NULL, (weft_word)weft_after(duration).at, NULL, WEFT_NEVER);
+}

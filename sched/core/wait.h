@@ -1,0 +1,171 @@
+/* The one way to wait. See Note [One claim a wait].
+ *
+ * These are templates: with a constant kind, its attempt is inlined and its branches fold away. */
+#ifndef WEFT_CORE_WAIT_H
+#define WEFT_CORE_WAIT_H
+
+#include "core/gate.h"
+#include "core/safepoint.h"
+#include "core/switch.h"
+
+enum { NODES_IN_PLACE = 6 };
+
+/* The waiters of a wait on several clauses: on the thread's stack, or from the heap if they do not fit. */
+struct wait_set {
+    size_t count;
+    size_t heap_size; /* 0 if it is on the stack */
+    struct wait_node *nodes;
+};
+
+/* core/select.c */
+
+/* Returns: 0, WEFT_EINVAL or WEFT_ELIMIT. */
+int weft__select_check(const weft_clause *clauses, size_t n);
+
+/* Make one clause happen, or publish a wait for all. Returns whether it waits; if not, the outcome is in
+ * the thread's waiter. `in_place` has NODES_IN_PLACE nodes, or is NULL. */
+bool weft__select_begin(weft_cap *cap, const weft_clause *clauses, size_t n, weft_deadline deadline,
+                        struct wait_set *in_place);
+void weft__select_end(weft_cap *cap, struct thread *self);
+
+/* The rest of wait_one(), for a clause that must wait with a deadline, or where the thread cannot. */
+int weft__wait_until(weft_cap *cap, const weft_clause_kind *kind, void *key, weft_word word, weft_word *out,
+                     weft_deadline deadline);
+
+/* core/throw.c */
+
+/* After a refused wait has been undone: WEFT_ETHROWN, or 0 to try again. */
+int weft__wait_refused(weft_cap *cap);
+
+INLINE bool status_has_result(int status)
+{
+    return status == 0 || status == WEFT_EKILLED;
+}
+
+INLINE int clause_locate(weft_cap *cap, const weft_clause_kind *kind, void *key, void **object)
+{
+    *object = key;
+    if (kind->locate)
+        return kind->locate(cap, key, object);
+    return likely(key) ? 0 : WEFT_EINVAL;
+}
+
+/* The caller has located the object and locked its gate. */
+INLINE int clause_attempt(weft_cap *cap, const weft_clause_kind *kind, void *key, void *object, weft_word *word)
+{
+    void *again;
+    int stale = kind->locate && unlikely(cap->shared) ? kind->locate(cap, key, &again) : 0;
+    return stale ? stale : kind->attempt(cap, object, word);
+}
+
+INLINE void clause_enqueue(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gate, weft_word word,
+                           weft_waiter *waiter, enum waiter_form form, int index)
+{
+    bool is_timer = kind->queue == QUEUE_BY_DEADLINE;
+    waiter->word = word;
+    waiter->queue = is_timer ? weft__timers_place(&cap->timers, (weft_ns)word) : kind->queue;
+    waiter->clause = (int16_t)index;
+    waiter->status = 0;
+    waiter->form = form;
+    waiter->holds_value = kind->gives_value;
+    poke(&waiter->gate, gate); /* under its lock */
+    waiter_link(gate, waiter, kind->at_front);
+}
+
+/* Let others claim the wait, unless a throw may be due. From here on the thread is not the caller's. */
+INLINE bool wait_publish(weft_cap *cap, struct thread *self, weft_reasons reasons)
+{
+    state_block(&self->state, reasons);
+    bool interruptible = state_is_interruptible(&self->state);
+    uint8_t claim = peek(&self->claim);
+    if (unlikely(claim || (state_has_throws(&self->state, THROWS_QUEUED) && interruptible)))
+        return false;
+    if (is_observed(cap))
+        weft__observe_stop(cap, self);
+    if (likely(claim_replace(cap, self, &claim, CLAIM_WAITING | (interruptible ? CLAIM_INTERRUPTIBLE : 0))))
+        return true;
+    if (is_observed(cap))
+        weft__observe_run(cap, self);
+    return false;
+}
+
+/* Make a clause happen and return its status, or return WEFT_MUST_WAIT, having published a wait for it if
+ * `waits` is set. */
+INLINE int wait_begin(weft_cap *cap, const weft_clause_kind *kind, void *key, weft_word *word, bool waits)
+{
+    struct thread *self = cap->current;
+    for (;;) {
+        void *object;
+        int status = clause_locate(cap, kind, key, &object);
+        if (unlikely(status))
+            return status;
+        gate_lock(cap, object);
+        status = clause_attempt(cap, kind, key, object, word);
+        if (status == WEFT_MUST_WAIT && likely(waits)) {
+            clause_enqueue(cap, kind, object, *word, &self->waiter, FORM_ALONE, 0);
+            if (unlikely(!wait_publish(cap, self, kind->reasons))) {
+                waiter_unlink(object, &self->waiter);
+                gate_unlock(cap, object);
+                if ((status = weft__wait_refused(cap)))
+                    return status;
+                continue;
+            }
+        }
+        gate_unlock(cap, object);
+        return status;
+    }
+}
+
+INLINE int wait_finish(weft_cap *cap, int status, weft_word result, weft_word *out)
+{
+    cap_leave(cap);
+    if (out && likely(status_has_result(status)))
+        *out = result;
+    return status;
+}
+
+/* Wait for one clause, from inside the kernel, and leave it. */
+INLINE int wait_one(weft_cap *cap, const weft_clause_kind *kind, void *key, weft_word word, weft_word *out,
+                    weft_deadline deadline)
+{
+    struct thread *self = cap->current;
+    bool waits = deadline.at == NEVER && cap->may_block;
+    int status = wait_begin(cap, kind, key, &word, waits);
+    if (status != WEFT_MUST_WAIT)
+        return wait_finish(cap, status, word, out);
+    if (unlikely(!waits))
+        return weft__wait_until(cap, kind, key, word, out, deadline);
+    cap = switch_away(cap, self);
+    self = cap->current;
+    self->waiter.holds_value = false;
+    return wait_finish(cap, self->waiter.status, self->waiter.word, out);
+}
+
+/* A whole blocking call: a safepoint, and a wait for one clause. */
+INLINE int wait_for(weft_cap *cap, const weft_clause_kind *kind, void *key, weft_word word, weft_word *out,
+                    weft_deadline deadline)
+{
+    int error = safepoint(&cap, kind, &word);
+    return unlikely(error) ? error : wait_one(cap, kind, key, word, out, deadline);
+}
+
+/* Define name(gate, word, out, deadline), which is wait_for() behind a shortcut that needs no stack frame:
+ * the capability is solo, nobody waits in the other queue, so the attempt calls nothing, and it succeeds. */
+#define DEFINE_WAIT(name, kind) \
+    static NOINLINE int name##_in_full(void *key, weft_word word, weft_word *out, weft_deadline deadline, \
+                                       weft_cap *cap) \
+    { \
+        return wait_for(cap, &(kind), key, word, out, deadline); \
+    } \
+    INLINE int name(weft_gate *gate, weft_word word, weft_word *out, weft_deadline deadline) \
+    { \
+        weft_cap *cap = current_cap(); \
+        if (safepoint_is_clear(cap, cap_announce(cap)) && likely(gate && !gate->queues[!(kind).queue])) { \
+            int status = (kind).attempt(cap, gate, &word); \
+            if (likely(status != WEFT_MUST_WAIT)) \
+                return wait_finish(cap, status, word, out); \
+        } \
+        return name##_in_full(gate, word, out, deadline, cap); \
+    }
+
+#endif

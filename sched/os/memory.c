@@ -1,0 +1,120 @@
+#include "os/memory.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "os/compiler.h"
+
+enum {
+    ADVISE_GUARD_INSTALL = 102, /* MADV_GUARD_INSTALL, which Debian 12's headers lack */
+    DEFAULT_MAX_MAP_COUNT = 65530,
+    MAPPINGS_LEFT_FOR_HOST = 2048,
+    MAPPINGS_PER_GUARD = 2
+};
+
+size_t weft__page_size(void)
+{
+    return (size_t)getpagesize();
+}
+
+static void *map(size_t size, int flags)
+{
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+static void *default_allocate(void *context, size_t size, size_t alignment)
+{
+    (void)context;
+    if (size >= HUGE_PAGE)
+        return map(size, 0);
+    return alignment <= _Alignof(max_align_t) ? malloc(size) : aligned_alloc(alignment, ROUND_UP(size, alignment));
+}
+
+static void default_release(void *context, void *memory, size_t size)
+{
+    (void)context;
+    if (size >= HUGE_PAGE)
+        munmap(memory, size);
+    else
+        free(memory);
+}
+
+const weft_allocator weft__default_allocator = {default_allocate, default_release, NULL};
+
+void *weft__allocate_zeroed(const weft_allocator *from, size_t size)
+{
+    void *memory = allocate(from, size, CACHE_LINE);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+void *weft__map_stacks(size_t size)
+{
+    void *start = map(size, MAP_NORESERVE | MAP_STACK);
+    if (start)
+        madvise(start, size, MADV_NOHUGEPAGE);
+    return start;
+}
+
+bool weft__install_guard_region(void *start, size_t size)
+{
+    return madvise(start, size, ADVISE_GUARD_INSTALL) == 0;
+}
+
+bool weft__install_guard_mapping(void *start, size_t size)
+{
+    return mprotect(start, size, PROT_NONE) == 0;
+}
+
+/* qemu-user reports success and guards nothing, so have the kernel write to the guard. */
+bool weft__has_guard_regions(void)
+{
+    size_t size = weft__page_size();
+    char *page = map(size, 0);
+    if (!page)
+        return false;
+    bool guards = weft__install_guard_region(page, size) && mincore(page, size, (unsigned char *)page) != 0 &&
+                  errno == EFAULT;
+    munmap(page, size);
+    return guards;
+}
+
+static _Atomic long spare_mappings; /* only a count: it orders nothing */
+
+static void count_spare_mappings(void)
+{
+    long spare = DEFAULT_MAX_MAP_COUNT;
+    char text[32];
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    if (file) {
+        if (fgets(text, sizeof text, file))
+            spare = strtol(text, NULL, 10);
+        fclose(file);
+    }
+    if ((file = fopen("/proc/self/maps", "re"))) {
+        for (int c; (c = getc(file)) != EOF;)
+            spare -= c == '\n';
+        fclose(file);
+    }
+    poke(&spare_mappings, spare - MAPPINGS_LEFT_FOR_HOST);
+}
+
+bool weft__reserve_guard_mappings(size_t guards)
+{
+    static pthread_once_t counted = PTHREAD_ONCE_INIT;
+    pthread_once(&counted, count_spare_mappings);
+    long needed = (long)guards * MAPPINGS_PER_GUARD;
+    if (atomic_fetch_sub(&spare_mappings, needed) >= needed)
+        return true;
+    weft__return_guard_mappings(guards);
+    return false;
+}
+
+void weft__return_guard_mappings(size_t guards)
+{
+    atomic_fetch_add(&spare_mappings, (long)guards * MAPPINGS_PER_GUARD);
+}

@@ -1,0 +1,41 @@
+/* Heap memory, mappings and stack guards. */
+#ifndef WEFT_OS_MEMORY_H
+#define WEFT_OS_MEMORY_H
+
+#include <weft/runtime.h>
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+/* malloc, or a mapping of its own for a huge page or more. */
+extern const weft_allocator weft__default_allocator;
+
+/* Not zeroed. `alignment` is a power of two. */
+static inline void *allocate(const weft_allocator *from, size_t size, size_t alignment)
+{
+    return from->allocate(from->context, size, alignment);
+}
+
+/* Zeroed, and aligned to a cache line. */
+void *weft__allocate_zeroed(const weft_allocator *from, size_t size);
+
+static inline void release(const weft_allocator *to, void *memory, size_t size)
+{
+    if (memory)
+        to->release(to->context, memory, size);
+}
+
+size_t weft__page_size(void);
+
+/* Address space for stacks, which takes memory a small page at a time as it is touched; or NULL. */
+void *weft__map_stacks(size_t size);
+
+/* Guard regions (Linux 6.13) cost no mapping. Without them each guard splits one in three. */
+bool weft__has_guard_regions(void);
+bool weft__install_guard_region(void *start, size_t size);
+bool weft__install_guard_mapping(void *start, size_t size);
+
+/* Account for guard mappings, so that the process keeps enough of vm.max_map_count for its other needs. */
+bool weft__reserve_guard_mappings(size_t guards);
+void weft__return_guard_mappings(size_t guards);
+
+#endif

@@ -1,0 +1,128 @@
+/* The platform of a real Linux machine. */
+#include "os/platform.h"
+
+#include <linux/futex.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+#include <urcu/arch.h>
+
+enum { TIMER_SLACK_NS = 1000, SPINS_BEFORE_YIELDING = 100 };
+
+static _Thread_local int original_slack;
+
+static weft_ns native_now(struct platform *platform)
+{
+    (void)platform;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * WEFT_SECOND + now.tv_nsec;
+}
+
+static int native_start(struct platform *platform, void *(*fn)(void *), void *arg, os_thread *out)
+{
+    (void)platform;
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, fn, arg);
+    *out = error ? 0 : (os_thread)thread;
+    return error;
+}
+
+static void native_join(struct platform *platform, os_thread thread)
+{
+    (void)platform;
+    pthread_join((pthread_t)thread, NULL);
+}
+
+/* Linux lets a timer run 50 microseconds late by default. */
+static const struct timespec *timeout_of(weft_ns time, struct timespec *timeout)
+{
+    if (!original_slack) {
+        original_slack = prctl(PR_GET_TIMERSLACK);
+        prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK_NS);
+    }
+    time = time < 0 ? 0 : time;
+    *timeout = (struct timespec){time / WEFT_SECOND, time % WEFT_SECOND};
+    return timeout;
+}
+
+void weft__restore_timer_slack(void)
+{
+    if (original_slack > 0)
+        prctl(PR_SET_TIMERSLACK, (unsigned long)original_slack);
+    original_slack = 0;
+}
+
+/* Every change of a parker's state is a sequentially consistent exchange, so whatever was done before
+ * an unpark is visible after the park that it ends. */
+static bool begin_park(struct parker *parker, enum parker_state how)
+{
+    uint32_t awake = PARKER_AWAKE;
+    return atomic_compare_exchange_strong(&parker->state, &awake, how);
+}
+
+static bool sleep_on_watch(const struct watch *watch, weft_ns until)
+{
+    struct timespec timeout;
+    struct pollfd fds[] = {{watch->fd, POLLIN, 0}, {watch->bell, POLLIN, 0}};
+    ppoll(fds, COUNT_OF(fds), until == NEVER ? NULL : timeout_of(until - native_now(NULL), &timeout), NULL);
+    if (fds[1].revents)
+        eventfd_read(watch->bell, &(eventfd_t){0});
+    return fds[0].revents;
+}
+
+static bool native_park(struct platform *platform, struct parker *parker, weft_ns until, const struct watch *watch)
+{
+    (void)platform;
+    bool readable = false;
+    struct timespec timeout;
+    if (watch) {
+        poke(&parker->bell, watch->bell);
+        readable = begin_park(parker, PARKER_ON_BELL) && sleep_on_watch(watch, until);
+    } else if (begin_park(parker, PARKER_ON_FUTEX)) {
+        syscall(SYS_futex, &parker->state, FUTEX_WAIT_BITSET_PRIVATE, PARKER_ON_FUTEX,
+                until == NEVER ? NULL : timeout_of(until, &timeout), NULL, FUTEX_BITSET_MATCH_ANY);
+    }
+    atomic_exchange(&parker->state, PARKER_AWAKE);
+    return readable;
+}
+
+static void native_unpark(struct platform *platform, struct parker *parker)
+{
+    (void)platform;
+    uint32_t was = atomic_exchange(&parker->state, PARKER_NOTIFIED);
+    if (was == PARKER_ON_FUTEX)
+        syscall(SYS_futex, &parker->state, FUTEX_WAKE_PRIVATE, 1);
+    else if (was == PARKER_ON_BELL)
+        eventfd_write(peek(&parker->bell), 1);
+}
+
+static weft_ns native_spin(struct platform *platform, weft_ns until)
+{
+    weft_ns now;
+    while ((now = native_now(platform)) < until)
+        caa_cpu_relax();
+    return now;
+}
+
+void weft__back_off(unsigned *turns)
+{
+    if (++*turns < SPINS_BEFORE_YIELDING)
+        caa_cpu_relax();
+    else
+        sched_yield(); /* the other thread may need this very CPU */
+}
+
+struct platform weft__native_platform = {
+    .now = native_now,
+    .start = native_start,
+    .join = native_join,
+    .park = native_park,
+    .unpark = native_unpark,
+    .spin = native_spin,
+};

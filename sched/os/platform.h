@@ -1,0 +1,52 @@
+/* Everything that makes a run unrepeatable: the clock, OS threads, sleeping, spinning and chance.
+ * The kernel reaches them only through this interface, so that a simulation can stand in for the machine. */
+#ifndef WEFT_OS_PLATFORM_H
+#define WEFT_OS_PLATFORM_H
+
+#include <weft/base.h>
+
+#include "os/compiler.h"
+
+#define NEVER INT64_MAX
+
+/* Where one OS thread sleeps. An unpark that comes first is remembered, and ends the next park at once. */
+enum parker_state { PARKER_AWAKE, PARKER_NOTIFIED, PARKER_ON_FUTEX, PARKER_ON_BELL };
+struct parker {
+    _Atomic uint32_t state;
+    _Atomic int bell; /* the eventfd that ends PARKER_ON_BELL; ordered by `state` */
+};
+
+/* A descriptor to sleep on as well. A futex cannot interrupt that, so it comes with an eventfd. */
+struct watch {
+    int fd, bell;
+};
+
+typedef uintptr_t os_thread;
+
+struct platform {
+    weft_ns (*now)(struct platform *platform);
+    uint64_t seed;
+
+    int (*start)(struct platform *platform, void *(*fn)(void *), void *arg, os_thread *out); /* 0 or errno */
+    void (*join)(struct platform *platform, os_thread thread);
+
+    /* May return early for no reason. `watch` may be NULL. Returns whether its descriptor is readable. */
+    bool (*park)(struct platform *platform, struct parker *parker, weft_ns until, const struct watch *watch);
+    void (*unpark)(struct platform *platform, struct parker *parker); /* safe in a signal handler */
+
+    /* Busy-wait, and return the time. */
+    weft_ns (*spin)(struct platform *platform, weft_ns until);
+
+    /* If set, it is called at every safepoint, outside the kernel, and may run other workers meanwhile. */
+    void (*interleave)(struct platform *platform);
+};
+
+extern struct platform weft__native_platform;
+
+/* A timed park sharpens its OS thread's timers. A thread that was only lent gets its own setting back. */
+void weft__restore_timer_slack(void);
+
+/* One turn of a wait for another OS thread to leave a short critical section. `turns` starts at 0. */
+void weft__back_off(unsigned *turns);
+
+#endif
