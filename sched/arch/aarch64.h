@@ -72,7 +72,8 @@ INLINE struct context *context_create(void *top, void (*entry)(void *pass))
 
 INLINE void context_capture(struct context *context)
 {
-    __asm__ volatile("adr %0, .; mov %1, sp; mov %2, x29" : "=r"(context->ip), "=r"(context->sp), "=r"(context->fp));
+    __asm__ volatile("adr %0, .; mov %1, sp; mov %2, x29"
+                     : "=r"(context->ip), "=r"(context->sp), "=r"(context->fp));
 }
 
 #define OUTERMOST_FRAME() __asm__ volatile(CFI(".cfi_undefined x30"))
@@ -80,8 +81,11 @@ INLINE void context_capture(struct context *context)
 #define THREAD_LOCAL_ADDRESS(name) \
     "mrs x16, tpidr_el0; adrp x17, :gottprel:" #name "; ldr x17, [x17, #:gottprel_lo12:" #name "];"
 
-#define LOAD_THREAD_LOCAL(name, result) \
-    __asm__ volatile(THREAD_LOCAL_ADDRESS(name) "ldr %0, [x16, x17]" : "=r"(result) : : "x16", "x17", "memory")
+#define LOAD_THREAD_LOCAL(name, result)                              \
+    __asm__ volatile(THREAD_LOCAL_ADDRESS(name) "ldr %0, [x16, x17]" \
+                     : "=r"(result)                                  \
+                     :                                               \
+                     : "x16", "x17", "memory")
 
 #define STORE_THREAD_LOCAL(name, value) \
     __asm__ volatile(THREAD_LOCAL_ADDRESS(name) "str %0, [x16, x17]" : : "r"(value) : "x16", "x17", "memory")

@@ -13,9 +13,9 @@ struct context {
 _Static_assert(offsetof(struct context, mxcsr) == 24 && offsetof(struct context, x87) == 28, "as below");
 
 #ifdef __AVX512F__
-#define AVX512_REGISTERS \
-    , "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25", "xmm26", "xmm27", \
-        "xmm28", "xmm29", "xmm30", "xmm31", "k1", "k2", "k3", "k4", "k5", "k6", "k7"
+#define AVX512_REGISTERS                                                                                 \
+    , "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25", "xmm26", \
+        "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k1", "k2", "k3", "k4", "k5", "k6", "k7"
 #else
 #define AVX512_REGISTERS
 #endif
@@ -94,7 +94,10 @@ INLINE void context_capture(struct context *context)
 #define LOAD_THREAD_LOCAL(name, result) \
     __asm__ volatile("movq " #name "@gottpoff(%%rip), %0; movq %%fs:(%0), %0" : "=r"(result) : : "memory")
 
-#define STORE_THREAD_LOCAL(name, value) \
-    __asm__ volatile("movq " #name "@gottpoff(%%rip), %%rax; movq %0, %%fs:(%%rax)" : : "r"(value) : "rax", "memory")
+#define STORE_THREAD_LOCAL(name, value)                                             \
+    __asm__ volatile("movq " #name "@gottpoff(%%rip), %%rax; movq %0, %%fs:(%%rax)" \
+                     :                                                              \
+                     : "r"(value)                                                   \
+                     : "rax", "memory")
 
 #endif

@@ -45,7 +45,8 @@ static int open_bell(weft_runtime *rt)
 
 static int show_to_host(weft_runtime *rt, int fd)
 {
-    if (rt->hosted && epoll_ctl(rt->host_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
+    if (rt->hosted &&
+        epoll_ctl(rt->host_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
         return weft__fail_errno("cannot add to the host's epoll");
     return 0;
 }

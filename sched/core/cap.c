@@ -92,7 +92,8 @@ weft_cap *weft__cap_create(weft_runtime *rt, unsigned index)
     if (!cap)
         return NULL;
     bool inlined = rt->policy == &weft__default_policy;
-    cap->policy_state = inlined ? &cap->queues : weft__allocate_zeroed(&rt->allocator, rt->policy->state_size);
+    cap->policy_state =
+        inlined ? &cap->queues : weft__allocate_zeroed(&rt->allocator, rt->policy->state_size);
     if (!cap->policy_state) {
         release(&rt->allocator, cap, rt->fields.cap_size);
         return NULL;

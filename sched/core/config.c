@@ -38,7 +38,8 @@ static int resolve_caps(weft_config *config)
     } else if (!config->caps && read_setting("WEFT_CAPS", text)) {
         long caps = strtol(text, &end, 10);
         if (*end || caps < 1 || caps > WEFT_MAX_CAPS)
-            return weft__fail(WEFT_ECONFIG, "WEFT_CAPS is \"%s\", not a number from 1 to %d", text, WEFT_MAX_CAPS);
+            return weft__fail(WEFT_ECONFIG, "WEFT_CAPS is \"%s\", not a number from 1 to %d", text,
+                              WEFT_MAX_CAPS);
         config->caps = caps;
     } else if (!config->caps) {
         unsigned cpus = weft__usable_cpus();

@@ -43,7 +43,8 @@ INLINE weft_link *default_pick(struct default_queues *queues)
     weft_link *thread = weft_queue_pop_front(&queues->ready);
     if (likely(thread)) {
         if (unlikely(queues->ready.removed % READY_PICKS_PER_CHECK == 0)) {
-            if (queues->fresh.removed == queues->fresh_removed_at_check && !weft_queue_is_empty(&queues->fresh))
+            if (queues->fresh.removed == queues->fresh_removed_at_check &&
+                !weft_queue_is_empty(&queues->fresh))
                 weft__default_promote_oldest(queues);
             queues->fresh_removed_at_check = queues->fresh.removed;
         }

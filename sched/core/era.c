@@ -18,7 +18,8 @@ uint32_t weft__era_update(weft_runtime *rt)
     if (rt->era_period) {
         weft_ns now = rt->platform->now(rt->platform), next = peek(&rt->next_era);
         weft_ns periods = (now - next) / rt->era_period + 1;
-        if (now >= next && atomic_compare_exchange_strong(&rt->next_era, &next, next + periods * rt->era_period))
+        if (now >= next &&
+            atomic_compare_exchange_strong(&rt->next_era, &next, next + periods * rt->era_period))
             return weft__era_advance(rt, (uint32_t)periods);
     }
     return peek(&rt->era);

@@ -9,7 +9,8 @@ static const struct field kernel_fields[] = {
     {{.name = "weft.thread", .owner = WEFT_PER_CAP}, offsetof(weft_cap, current)},
 };
 
-static const struct field *find_in(const struct field *fields, size_t count, weft_owner owner, const char *name)
+static const struct field *find_in(const struct field *fields, size_t count, weft_owner owner,
+                                   const char *name)
 {
     for (size_t i = 0; i < count; i++)
         if (fields[i].declared.owner == owner && strcmp(fields[i].declared.name, name) == 0)
@@ -31,7 +32,8 @@ static int check(const struct field_layout *layout, const weft_field *field)
     if (find(layout, field->owner, name))
         return weft__fail(WEFT_EINVAL, "there are two fields named \"%s\"", name);
     if (!field->size || field->alignment & (field->alignment - 1))
-        return weft__fail(WEFT_EINVAL, "field \"%s\" needs a size, and an alignment that is a power of two", name);
+        return weft__fail(WEFT_EINVAL, "field \"%s\" needs a size, and an alignment that is a power of two",
+                          name);
     if (field->is_root && (field->size | field->alignment) % sizeof(weft_word))
         return weft__fail(WEFT_EINVAL, "field \"%s\" is a root, so it must be whole, aligned words", name);
     if (field->size > WEFT_MAX_FIELD_BYTES || field->alignment > WEFT_MAX_FIELD_ALIGNMENT)
@@ -48,7 +50,8 @@ static int add(weft_runtime *rt, const weft_field *declared)
     struct field field = {*declared, ROUND_UP(*end, alignment)};
     *end = field.offset + declared->size;
     if (*end - (per_thread ? sizeof(struct thread) : sizeof(weft_cap)) > WEFT_MAX_FIELD_BYTES)
-        return weft__fail(WEFT_ELIMIT, "with \"%s\", fields pass %d bytes", declared->name, WEFT_MAX_FIELD_BYTES);
+        return weft__fail(WEFT_ELIMIT, "with \"%s\", fields pass %d bytes", declared->name,
+                          WEFT_MAX_FIELD_BYTES);
     size_t name_size = strlen(declared->name) + 1;
     char *name = allocate(&rt->allocator, name_size, 1);
     if (!name)

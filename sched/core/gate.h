@@ -48,8 +48,8 @@ INLINE _Atomic uint32_t *lock_word(weft_gate *gate)
 INLINE bool gate_try_lock(weft_cap *cap, weft_gate *gate)
 {
     uint32_t unlocked = 0;
-    if (!atomic_compare_exchange_strong_explicit(lock_word(gate), &unlocked, lock_mark(cap), memory_order_acquire,
-                                                 memory_order_relaxed))
+    if (!atomic_compare_exchange_strong_explicit(lock_word(gate), &unlocked, lock_mark(cap),
+                                                 memory_order_acquire, memory_order_relaxed))
         return false;
     annotate_acquire(gate);
     return true;
@@ -136,7 +136,8 @@ INLINE void waiter_withdraw(weft_cap *cap, weft_waiter *waiter)
 
 INLINE struct thread *waiter_thread(weft_waiter *waiter)
 {
-    return unlikely(waiter->form == FORM_NODE) ? ((struct wait_node *)waiter)->thread : (struct thread *)waiter;
+    return unlikely(waiter->form == FORM_NODE) ? ((struct wait_node *)waiter)->thread
+                                               : (struct thread *)waiter;
 }
 
 /* Replace a claim word that was `*seen`. Acquire and release: a thread passes from the one that publishes

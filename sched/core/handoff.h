@@ -40,8 +40,8 @@ INLINE uint64_t foreign_begin(weft_cap *cap)
 /* Take the capability back and enter its kernel, unless it is gone. Relaxed: if not, nobody else has had it. */
 INLINE bool foreign_end(weft_cap *cap, uint64_t serial)
 {
-    if (unlikely(!atomic_compare_exchange_strong_explicit(&cap->foreign_call, &serial, 0, memory_order_relaxed,
-                                                          memory_order_relaxed)))
+    if (unlikely(!atomic_compare_exchange_strong_explicit(&cap->foreign_call, &serial, 0,
+                                                          memory_order_relaxed, memory_order_relaxed)))
         return false;
     set_current_cap(cap);
     cap_enter(cap);

@@ -72,7 +72,8 @@ static struct search search(weft_cap *cap)
     while (!found.victim) {
         if (has_own_work(cap, now)) {
             found.victim = cap;
-        } else if (now >= end || peek(&cap->attention) & (ATTEND_STOP | ATTEND_DISABLED) || !others_are_busy(cap)) {
+        } else if (now >= end || peek(&cap->attention) & (ATTEND_STOP | ATTEND_DISABLED) ||
+                   !others_are_busy(cap)) {
             break;
         } else {
             bool saw_fast = found.is_fast;

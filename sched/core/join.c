@@ -9,7 +9,8 @@ enum { EXIT_FORKED = 127 };
 void weft__attend_at_end(weft_cap *cap)
 {
     if (cap_enter(cap) & ATTEND_NOWHERE) {
-        static const char complaint[] = "weft: a thread returned in the child of a fork, with nothing to return to\n";
+        static const char complaint[] =
+            "weft: a thread returned in the child of a fork, with nothing to return to\n";
         (void)!write(STDERR_FILENO, complaint, sizeof complaint - 1);
         _exit(EXIT_FORKED);
     }

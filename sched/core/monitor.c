@@ -75,7 +75,8 @@ static void *monitor_main(void *arg)
         weft__era_update(rt);
         period = watch_caps(rt, now) ? SHORTEST_TICK : 2 * period < TICK ? 2 * period : TICK;
         weft_ns next_trim = weft__stacks_trim(rt, now);
-        platform->park(platform, &rt->monitor_parker, rests || next_trim < now + period ? next_trim : now + period, NULL);
+        platform->park(platform, &rt->monitor_parker,
+                       rests || next_trim < now + period ? next_trim : now + period, NULL);
     }
 }
 

@@ -6,8 +6,8 @@
 void weft__observe_refresh(weft_cap *cap)
 {
     const weft_runtime *rt = cap->rt;
-    bool observed = cap->trace || rt->hooks.thread_resume || rt->hooks.thread_pause || has_address_sanitizer() ||
-                    has_thread_sanitizer();
+    bool observed = cap->trace || rt->hooks.thread_resume || rt->hooks.thread_pause ||
+                    has_address_sanitizer() || has_thread_sanitizer();
     cap->diverted = (cap->diverted & ~DIVERT_OBSERVED) | (observed ? DIVERT_OBSERVED : 0);
     cap->observes_life = observed || rt->fields.thread_size > sizeof(struct thread);
     poke(&cap->on_push, cap->diverted & (DIVERT_OBSERVED | DIVERT_POLICY));

@@ -57,7 +57,8 @@ int weft_set_cap_count(weft_runtime *rt, unsigned count)
     if (error)
         return error;
     if (!count || count > WEFT_MAX_CAPS)
-        return weft__fail(count ? WEFT_ELIMIT : WEFT_EINVAL, "a runtime has 1 to %d capabilities", WEFT_MAX_CAPS);
+        return weft__fail(count ? WEFT_ELIMIT : WEFT_EINVAL, "a runtime has 1 to %d capabilities",
+                          WEFT_MAX_CAPS);
     if (rt->hosted && count > 1)
         return weft__fail(WEFT_ENOTSUP, "a hosted runtime has one capability");
     return weft__caps_resize(rt, count);

@@ -94,7 +94,8 @@ int weft_create_stamped(uint64_t stamp, const weft_config *given, weft_runtime *
         return weft__fail(WEFT_EINVAL, "weft_create needs somewhere to put the runtime");
     *out = NULL;
     if (stamp != WEFT_ABI_STAMP)
-        return weft__fail(WEFT_EVERSION, "the library is weft " WEFT_VERSION ", ABI %d: rebuild against its headers",
+        return weft__fail(WEFT_EVERSION,
+                          "the library is weft " WEFT_VERSION ", ABI %d: rebuild against its headers",
                           WEFT_ABI);
     weft_config config = given ? *given : (weft_config){0};
     int error = weft__config_resolve(&config);

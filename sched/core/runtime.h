@@ -34,7 +34,7 @@ struct attachment {
 };
 
 struct attachment_kind {
-    int (*create)(weft_runtime *rt, struct attachment **out); /* under the runtime's attach lock */
+    int (*create)(weft_runtime *rt, struct attachment **out);         /* under the runtime's attach lock */
     void (*destroy)(weft_runtime *rt, struct attachment *attachment); /* when all threads have ended */
 };
 
@@ -110,7 +110,7 @@ INLINE unsigned cap_count(const weft_runtime *rt)
     return atomic_load_explicit(&rt->cap_count, memory_order_acquire);
 }
 
-#define FOR_EACH_CAP(cap, rt) \
+#define FOR_EACH_CAP(cap, rt)                                                                          \
     for (weft_cap *const *cap##_at = (rt)->caps, *const *cap##_end = cap##_at + cap_count(rt), *(cap); \
          cap##_at < cap##_end && ((cap) = *cap##_at); cap##_at++)
 

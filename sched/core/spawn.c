@@ -100,7 +100,8 @@ INLINE int spawn(struct birth birth, const weft_spawn_opts *opts, weft_tid *out)
 {
     weft_cap *cap = current_cap();
     bool is_plain = !opts && (birth.fn || birth.step);
-    if (unlikely(!is_plain || cap_announce(cap) & (ATTEND_AT_ENTRY | ATTEND_SHUTDOWN) || !is_stocked(cap, &birth)))
+    if (unlikely(!is_plain || cap_announce(cap) & (ATTEND_AT_ENTRY | ATTEND_SHUTDOWN) ||
+                 !is_stocked(cap, &birth)))
         return spawn_in_full(birth.fn, birth.step, birth.arg, opts, out, birth.site);
     birth.masking = state_masking(&cap->current->state);
     thread_create(cap, &birth, out);
@@ -112,7 +113,8 @@ NOINLINE int weft_spawn(weft_fn fn, weft_word arg, const weft_spawn_opts *opts, 
     return spawn((struct birth){.fn = fn, .arg = arg, .site = __builtin_return_address(0)}, opts, out);
 }
 
-NOINLINE int weft_spawn_stackless(weft_step_fn fn, weft_word state, const weft_spawn_opts *opts, weft_tid *out)
+NOINLINE int weft_spawn_stackless(weft_step_fn fn, weft_word state, const weft_spawn_opts *opts,
+                                  weft_tid *out)
 {
     return spawn((struct birth){.step = fn, .arg = state, .site = __builtin_return_address(0)}, opts, out);
 }

@@ -58,7 +58,8 @@ void weft__stacks_init(weft_runtime *rt, size_t default_size, unsigned caps)
         struct stack_class *class = &rt->stacks.classes[i];
         pthread_mutex_init(&class->depot.lock, NULL);
         class->stride = stride_for(i ? WEFT_MIN_STACK << (i - 1) : default_size);
-        size_t in_batch = at_most(at_most(BATCH_BYTES / class->stride, MOST_IN_BATCH), MOST_IN_ALL_BATCHES / caps);
+        size_t in_batch =
+            at_most(at_most(BATCH_BYTES / class->stride, MOST_IN_BATCH), MOST_IN_ALL_BATCHES / caps);
         class->depot.batch_size = in_batch ? in_batch : 1;
         class->promise_batch = in_batch ? in_batch * PROMISES_PER_BATCH : 1;
     }
@@ -129,7 +130,8 @@ static int promise(weft_runtime *rt, struct stack_class *class, size_t count)
     size_t needed = class->promised + count + class->cached;
     if (needed > class->mapped) {
         size_t lacking = needed - class->mapped;
-        size_t most = rt->stacks.has_guard_regions ? LARGEST_CHUNK / class->stride : MOST_GUARD_MAPPINGS_IN_CHUNK;
+        size_t most =
+            rt->stacks.has_guard_regions ? LARGEST_CHUNK / class->stride : MOST_GUARD_MAPPINGS_IN_CHUNK;
         size_t ample = at_most(class->mapped, most);
         int error = ample > lacking && add_chunk(rt, class, ample) == 0 ? 0 : add_chunk(rt, class, lacking);
         if (error)
@@ -263,7 +265,8 @@ static bool trim_batch(struct stack_class *class)
 static bool begin_period(struct stack_class *class)
 {
     pthread_mutex_lock(&class->depot.lock);
-    bool holds_memory = class->depot.low_water = class->depot.count;
+    class->depot.low_water = class->depot.count;
+    bool holds_memory = class->depot.count;
     pthread_mutex_unlock(&class->depot.lock);
     return holds_memory;
 }

@@ -38,7 +38,8 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
         return (struct search){0};
     }
     const weft_policy *policy = cap->rt->policy;
-    uint64_t switches = peek(&other->switches), glance = policy->glance ? policy->glance(other->policy_state) : 0;
+    uint64_t switches = peek(&other->switches),
+             glance = policy->glance ? policy->glance(other->policy_state) : 0;
     weft_ns began = *now;
     *now = cap->platform->spin(cap->platform, began + PATIENCE);
     bool is_fast = peek(&other->switches) - switches >= FAST_SWITCHES;
@@ -92,7 +93,8 @@ void weft__stint_end(weft_cap *cap, weft_ns now)
 {
     struct stint *stint = &cap->stint;
     if (stint->began) {
-        bool collided = (weft_ns)(cap->collisions - stint->collisions) > (now - stint->reviewed) / COLLISION_INTERVAL;
+        bool collided =
+            (weft_ns)(cap->collisions - stint->collisions) > (now - stint->reviewed) / COLLISION_INTERVAL;
         record_verdict(cap, now, now - stint->began >= WORTHWHILE && !collided);
     }
 }

@@ -31,7 +31,8 @@ weft_step_next weft_step_select(weft_step *step, const weft_clause *clauses, siz
 
 weft_step_next weft_step_sleep(weft_step *step, weft_ns duration)
 {
-    return duration > 0 ? weft_step_wait(step, on_deadline(weft_after(duration)), WEFT_NEVER) : WEFT_STEP_YIELD;
+    return duration > 0 ? weft_step_wait(step, on_deadline(weft_after(duration)), WEFT_NEVER)
+                        : WEFT_STEP_YIELD;
 }
 
 /* Each of these returns whether the thread now belongs to a queue. If not, its outcome is in its waiter. */

@@ -60,7 +60,8 @@ NOINLINE weft_cap *weft__switch_sanitized(weft_cap *cap, struct worker *worker, 
                                           atomic_bool *on_cpu, struct context *to)
 {
     struct fiber *from = worker->departed_fiber = worker->running_fiber;
-    struct fiber *fiber = worker->running_fiber = to == worker->context ? &worker->fiber : &cap->current->stack->fiber;
+    struct fiber *fiber = worker->running_fiber =
+        to == worker->context ? &worker->fiber : &cap->current->stack->fiber;
     if (has_address_sanitizer()) {
         __sanitizer_start_switch_fiber(&from->handle, fiber->bottom, fiber->size);
     } else {

@@ -17,8 +17,8 @@ enum { SWITCHES_PER_CHORES = 128 };
 /* The slow halves of the functions below. */
 struct thread *weft__pick(weft_cap *cap);
 struct context *weft__prepare_switch(weft_cap *cap, struct thread *next);
-weft_cap *weft__switch_sanitized(weft_cap *cap, struct worker *worker, struct context **save, atomic_bool *on_cpu,
-                                 struct context *to);
+weft_cap *weft__switch_sanitized(weft_cap *cap, struct worker *worker, struct context **save,
+                                 atomic_bool *on_cpu, struct context *to);
 
 /* The first thing that a new stack does, under a sanitizer. */
 void weft__arrive_sanitized(void);

@@ -62,8 +62,8 @@ struct thread {
     };
     struct state state;
     _Atomic uint8_t claim;
-    atomic_bool on_cpu; /* see Note [Off the stack first] */
-    uint16_t home;      /* where it is pinned; if its capability is diverted, also where it last ran */
+    atomic_bool on_cpu;       /* see Note [Off the stack first] */
+    uint16_t home;            /* where it is pinned; if its capability is diverted, also where it last ran */
     _Atomic uint32_t era_ran; /* for the census, which needs no ordering */
 
     weft_gate gate;
@@ -80,7 +80,8 @@ struct thread {
     /* The embedder's fields follow. */
 };
 
-_Static_assert(sizeof(struct thread) == 2 * CACHE_LINE && offsetof(struct thread, gate) == CACHE_LINE, "two lines");
+_Static_assert(sizeof(struct thread) == 2 * CACHE_LINE && offsetof(struct thread, gate) == CACHE_LINE,
+               "two lines");
 
 INLINE struct thread *thread_of_link(weft_link *link)
 {

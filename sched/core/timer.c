@@ -124,5 +124,6 @@ int weft_sleep(weft_ns duration)
 {
     if (duration <= 0)
         return weft_yield();
-    return wait_for(current_cap(), &weft__timer_kind, NULL, (weft_word)weft_after(duration).at, NULL, WEFT_NEVER);
+    return wait_for(current_cap(), &weft__timer_kind, NULL, (weft_word)weft_after(duration).at, NULL,
+                    WEFT_NEVER);
 }

@@ -51,7 +51,8 @@ INLINE int clause_locate(weft_cap *cap, const weft_clause_kind *kind, void *key,
 }
 
 /* The caller has located the object and locked its gate. */
-INLINE int clause_attempt(weft_cap *cap, const weft_clause_kind *kind, void *key, void *object, weft_word *word)
+INLINE int clause_attempt(weft_cap *cap, const weft_clause_kind *kind, void *key, void *object,
+                          weft_word *word)
 {
     void *again;
     int stale = kind->locate && unlikely(cap->shared) ? kind->locate(cap, key, &again) : 0;
@@ -151,21 +152,21 @@ INLINE int wait_for(weft_cap *cap, const weft_clause_kind *kind, void *key, weft
 
 /* Define name(gate, word, out, deadline), which is wait_for() behind a shortcut that needs no stack frame:
  * the capability is solo, nobody waits in the other queue, so the attempt calls nothing, and it succeeds. */
-#define DEFINE_WAIT(name, kind) \
+#define DEFINE_WAIT(name, kind)                                                                           \
     static NOINLINE int name##_in_full(void *key, weft_word word, weft_word *out, weft_deadline deadline, \
-                                       weft_cap *cap) \
-    { \
-        return wait_for(cap, &(kind), key, word, out, deadline); \
-    } \
-    INLINE int name(weft_gate *gate, weft_word word, weft_word *out, weft_deadline deadline) \
-    { \
-        weft_cap *cap = current_cap(); \
+                                       weft_cap *cap)                                                     \
+    {                                                                                                     \
+        return wait_for(cap, &(kind), key, word, out, deadline);                                          \
+    }                                                                                                     \
+    INLINE int name(weft_gate *gate, weft_word word, weft_word *out, weft_deadline deadline)              \
+    {                                                                                                     \
+        weft_cap *cap = current_cap();                                                                    \
         if (safepoint_is_clear(cap, cap_announce(cap)) && likely(gate && !gate->queues[!(kind).queue])) { \
-            int status = (kind).attempt(cap, gate, &word); \
-            if (likely(status != WEFT_MUST_WAIT)) \
-                return wait_finish(cap, status, word, out); \
-        } \
-        return name##_in_full(gate, word, out, deadline, cap); \
+            int status = (kind).attempt(cap, gate, &word);                                                \
+            if (likely(status != WEFT_MUST_WAIT))                                                         \
+                return wait_finish(cap, status, word, out);                                               \
+        }                                                                                                 \
+        return name##_in_full(gate, word, out, deadline, cap);                                            \
     }
 
 #endif

@@ -16,7 +16,8 @@ static int attempt_room(weft_cap *cap, void *object, weft_word *word)
 }
 
 /* Its word is the call's argument, which a collector may move while the call waits to begin. */
-static const weft_clause_kind room_kind = {.attempt = attempt_room, .reasons = WEFT_WHY_FOREIGN, .gives_value = true};
+static const weft_clause_kind room_kind = {
+    .attempt = attempt_room, .reasons = WEFT_WHY_FOREIGN, .gives_value = true};
 
 /* Pass safepoints until the call can begin. After 0 the caller is inside the kernel of current_cap(). */
 static NOINLINE int prepare(weft_cap *cap, weft_word *arg)
@@ -62,7 +63,8 @@ int weft_foreign_call(weft_fn fn, weft_word arg, weft_word *result)
     if (unlikely(!fn))
         return WEFT_EINVAL;
     weft_cap *cap = current_cap();
-    if (unlikely(!enter_at_clear_safepoint(cap) || !cap->may_block || is_at_limit(cap->rt) || would_hold_up_run(cap))) {
+    if (unlikely(!enter_at_clear_safepoint(cap) || !cap->may_block || is_at_limit(cap->rt) ||
+                 would_hold_up_run(cap))) {
         weft_word moved = arg;
         int error = prepare(cap, &moved);
         if (error)

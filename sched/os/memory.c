@@ -32,7 +32,8 @@ static void *default_allocate(void *context, size_t size, size_t alignment)
     (void)context;
     if (size >= HUGE_PAGE)
         return map(size, 0);
-    return alignment <= _Alignof(max_align_t) ? malloc(size) : aligned_alloc(alignment, ROUND_UP(size, alignment));
+    return alignment <= _Alignof(max_align_t) ? malloc(size)
+                                              : aligned_alloc(alignment, ROUND_UP(size, alignment));
 }
 
 static void default_release(void *context, void *memory, size_t size)

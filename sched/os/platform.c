@@ -76,7 +76,8 @@ static bool sleep_on_watch(const struct watch *watch, weft_ns until)
     return fds[0].revents;
 }
 
-static bool native_park(struct platform *platform, struct parker *parker, weft_ns until, const struct watch *watch)
+static bool native_park(struct platform *platform, struct parker *parker, weft_ns until,
+                        const struct watch *watch)
 {
     (void)platform;
     bool readable = false;

@@ -73,7 +73,8 @@ static inline int attempt_recv(weft_cap *cap, void *object, weft_word *value)
 
 static const weft_clause_kind send_kind = {
     .attempt = attempt_send, .reasons = WEFT_WHY_CHAN, .queue = SENDERS, .gives_value = true};
-static const weft_clause_kind recv_kind = {.attempt = attempt_recv, .reasons = WEFT_WHY_CHAN, .queue = RECEIVERS};
+static const weft_clause_kind recv_kind = {
+    .attempt = attempt_recv, .reasons = WEFT_WHY_CHAN, .queue = RECEIVERS};
 
 DEFINE_WAIT(send_value, send_kind)
 DEFINE_WAIT(recv_value, recv_kind)
@@ -132,7 +133,9 @@ int weft_chan_close(weft_chan *c)
 static int check_unused(weft_cap *cap, void *object, weft_word *unused)
 {
     (void)unused;
-    return weft_gate_has_waiter(cap, object, RECEIVERS) || weft_gate_has_waiter(cap, object, SENDERS) ? WEFT_EBUSY : 0;
+    return weft_gate_has_waiter(cap, object, RECEIVERS) || weft_gate_has_waiter(cap, object, SENDERS)
+               ? WEFT_EBUSY
+               : 0;
 }
 
 int weft_chan_destroy(weft_chan *c)

@@ -8,8 +8,8 @@
 
 #include "core/wait.h"
 
-enum { RETRY_PENDING = 1 };           /* the gate's state: a woken waiter has yet to try again */
-enum { WANTS_HANDING, WILL_RETRY };   /* a waiter's word */
+enum { RETRY_PENDING = 1 };              /* the gate's state: a woken waiter has yet to try again */
+enum { WANTS_HANDING, WILL_RETRY };      /* a waiter's word */
 enum { TRY_AGAIN = WEFT_MUST_WAIT + 1 }; /* the status that wakes one that will */
 
 static inline int attempt_lock(weft_cap *cap, void *object, weft_word *word)
@@ -32,13 +32,16 @@ static int attempt_retry(weft_cap *cap, void *object, weft_word *word)
 }
 
 static const weft_clause_kind lock_kind = {.attempt = attempt_lock, .reasons = WEFT_WHY_MUTEX};
-static const weft_clause_kind retry_kind = {.attempt = attempt_retry, .reasons = WEFT_WHY_MUTEX, .at_front = true};
+static const weft_clause_kind retry_kind = {
+    .attempt = attempt_retry, .reasons = WEFT_WHY_MUTEX, .at_front = true};
 
 /* The retry is not behind a safepoint, where a throw could make the thread leave with the others' wake-up. */
 static NOINLINE int lock_in_full(weft_mutex *m, weft_deadline deadline, weft_cap *cap)
 {
-    int status = wait_for(cap, &lock_kind, m, deadline.at == NEVER ? WILL_RETRY : WANTS_HANDING, NULL, deadline);
-    return status == TRY_AGAIN ? wait_one(kernel_enter(), &retry_kind, m, WILL_RETRY, NULL, WEFT_NEVER) : status;
+    int status =
+        wait_for(cap, &lock_kind, m, deadline.at == NEVER ? WILL_RETRY : WANTS_HANDING, NULL, deadline);
+    return status == TRY_AGAIN ? wait_one(kernel_enter(), &retry_kind, m, WILL_RETRY, NULL, WEFT_NEVER)
+                               : status;
 }
 
 int weft_mutex_lock(weft_mutex *m, weft_deadline deadline)

@@ -50,7 +50,8 @@ static inline int attempt_read(weft_cap *cap, void *object, weft_word *value)
 
 static const weft_clause_kind put_kind = {
     .attempt = attempt_put, .reasons = WEFT_WHY_MVAR, .queue = PUTTERS, .gives_value = true};
-static const weft_clause_kind take_kind = {.attempt = attempt_take, .reasons = WEFT_WHY_MVAR, .queue = TAKERS};
+static const weft_clause_kind take_kind = {
+    .attempt = attempt_take, .reasons = WEFT_WHY_MVAR, .queue = TAKERS};
 static const weft_clause_kind read_kind = {
     .attempt = attempt_read, .reasons = WEFT_WHY_MVAR_READ, .queue = TAKERS, .at_front = true};
 
