@@ -67,7 +67,7 @@ void weft__trace_run(weft_cap *cap, struct thread *t)
 
 void weft__trace_stop(weft_cap *cap, struct thread *t)
 {
-    weft__event_block(cap->trace, t->trace_id, state_reasons(&t->state), 0);
+    weft__event_block_coded(cap->trace, t->trace_id, state_stop_code(&t->state), state_reasons(&t->state), 0);
 }
 
 void weft__trace_end(weft_cap *cap, struct thread *t)

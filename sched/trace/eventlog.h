@@ -185,9 +185,9 @@ static inline void weft__event_stop(event_buffer *buffer, wire_tid thread, weft_
 
 /* A stop for a set of reasons; the empty set is a yield. `owner` evaluates the thunk waited for, or is 0.
  * The thunk's code gives `info` to the owner, so a set with more in it borrows the MVar's code. */
-static inline void weft__event_block(event_buffer *buffer, wire_tid thread, weft_reasons why, wire_tid owner)
+static inline void weft__event_block_coded(event_buffer *buffer, wire_tid thread, weft_stop code,
+                                           weft_reasons why, wire_tid owner)
 {
-    weft_stop code = reasons_stop_code(why);
     if (why & WEFT_WHY_THUNK) {
         if (why == WEFT_WHY_THUNK)
             why = owner;
@@ -195,6 +195,11 @@ static inline void weft__event_block(event_buffer *buffer, wire_tid thread, weft
             code = reasons_stop_code(WEFT_WHY_MVAR);
     }
     weft__event_stop(buffer, thread, code, why);
+}
+
+static inline void weft__event_block(event_buffer *buffer, wire_tid thread, weft_reasons why, wire_tid owner)
+{
+    weft__event_block_coded(buffer, thread, reasons_stop_code(why), why, owner);
 }
 
 static inline void weft__event_thread_and_cap(event_buffer *buffer, wire_event type, wire_tid thread,
