@@ -39,7 +39,7 @@ INLINE void *context_switch(struct context **save, atomic_bool *on_cpu, struct c
         "   br x16\n"
         CFI(".cfi_restore_state")
         "2: hint #36\n" /* bti j: a landing pad, where branch protection is on */
-        : "+r"(x0), [from] "+r"(x1), [save] "+r"(x2), [to] "+r"(x3), [on_cpu] "+r"(x4), "=m"(here)
+        : "+r"(x0), [from] "+r"(x1), [save] "+r"(x2), [to] "+r"(x3), [on_cpu] "+r"(x4)
         :
         : "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19",
           "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x30",

@@ -51,7 +51,7 @@ INLINE void *context_switch(struct context **save, atomic_bool *on_cpu, struct c
         "   fldcw 28(%[to])\n"
         "   jmp 1b\n"
         "3:\n"
-        : [from] "+c"(from), [save] "+d"(save), [to] "+S"(to), [on_cpu] "+b"(on_cpu), "+D"(pass), "=m"(here)
+        : [from] "+c"(from), [save] "+d"(save), [to] "+S"(to), [on_cpu] "+b"(on_cpu), "+D"(pass)
         : [control] "i"(MXCSR_CONTROL)
         : "rax", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
           "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",
