@@ -1,0 +1,165 @@
+/* Notes [The kernel is a biased lock] and [Solo]: core/cap.h, cap.c, activity.c and steal.c.
+ *
+ * Two workers enter their own kernels, steal from each other, and go inactive and back, without end, with
+ * membarrier and without. A worker's plain stores to `presence` pass through a store buffer, as on x86-64.
+ *
+ * Holds: one party at a time is in a kernel; nobody is at a gate beside one who took no lock; no deadlock. */
+#include "shared.inc"
+
+#define AWAY 0
+#define OUTSIDE 1
+#define INSIDE 2
+
+#define me _pid
+#define other (1 - _pid)
+
+byte presence[2];
+chan buffer[2] = [2] of { byte };
+bool attend_visit[2], attend_solo[2], attend_fence;
+bool is_active[2], solo[2];
+byte active_count;
+bool runtime_lock, gate_lock;
+byte in_kernel[2], at_gate;
+
+inline fence(worker)
+{
+    do
+    :: buffer[worker]?presence[worker]
+    :: empty(buffer[worker]) -> break
+    od
+}
+
+/* Any locked instruction drains the buffer. */
+#define FENCED(action) atomic { fence(me); action }
+#define TAKE_RUNTIME_LOCK atomic { !runtime_lock -> runtime_lock = true; fence(me) }
+
+inline cap_admit()
+{
+    do
+    ::
+#ifdef MUTANT_ADMIT_DOES_NOT_FENCE
+       buffer[me]!INSIDE;
+#else
+       FENCED(presence[me] = INSIDE);
+#endif
+       if
+       :: attend_visit[me] -> buffer[me]!AWAY; !attend_visit[me]
+       :: else -> break
+       fi
+    od;
+    in_kernel[me]++;
+    if
+    :: attend_solo[me] -> /* weft__try_solo() */
+       TAKE_RUNTIME_LOCK;
+       d_step { attend_solo[me] = false; solo[me] = solo[me] || active_count == 1; UNLOCK(runtime_lock) }
+    :: else
+    fi
+}
+
+inline cap_enter()
+{
+    buffer[me]!INSIDE;
+    if
+    :: attend_visit[me] || attend_solo[me] || attend_fence -> cap_admit()
+    :: else -> in_kernel[me]++
+    fi
+}
+
+inline cap_exit(how)
+{
+    in_kernel[me]--;
+    buffer[me]!how
+}
+
+inline visit_begin()
+{
+    atomic { !attend_visit[other] -> fence(me); attend_visit[other] = true; fenced = attend_fence };
+    do
+    :: presence[other] == AWAY || (presence[other] == OUTSIDE && fenced) -> break
+#ifdef MUTANT_NO_MEMBARRIER
+    :: !fenced -> fenced = true
+#else
+    :: atomic { !fenced -> fence(other); fenced = true }
+#endif
+    od;
+    atomic { in_kernel[other]++; fenced = false }
+}
+
+inline visit_end()
+{
+    FENCED(in_kernel[other]--; attend_visit[other] = false)
+}
+
+inline use_gate(cap)
+{
+    assert(in_kernel[cap] == 1);
+    if
+    :: solo[cap] -> at_gate++; d_step { assert(at_gate == 1); at_gate-- }
+    :: else ->
+       atomic { !gate_lock -> gate_lock = true; fence(me); at_gate++ };
+       d_step { assert(at_gate == 1); at_gate--; UNLOCK(gate_lock) }
+    fi
+}
+
+inline activate()
+{
+    TAKE_RUNTIME_LOCK;
+    d_step {
+        is_active[me] = true;
+        attend_solo[me] = attend_solo[me] || !active_count;
+        active_count++;
+        must_visit = solo[other];
+        UNLOCK(runtime_lock)
+    };
+    if
+    :: must_visit ->
+       must_visit = false;
+#ifdef MUTANT_SOLO_ENDS_WITHOUT_A_VISIT
+       solo[other] = false
+#else
+       visit_begin();
+       TAKE_RUNTIME_LOCK;
+       d_step { solo[other] = false; UNLOCK(runtime_lock) };
+       visit_end()
+#endif
+    :: else
+    fi;
+    cap_admit()
+}
+
+inline deactivate()
+{
+    TAKE_RUNTIME_LOCK;
+    d_step { solo[me] = false; is_active[me] = false };
+    cap_exit(AWAY);
+    FENCED(active_count--; attend_solo[other] = attend_solo[other] || is_active[other]; UNLOCK(runtime_lock))
+}
+
+active [2] proctype worker()
+{
+    bool fenced, must_visit;
+    if
+    :: atomic { me == 0 && !active_count -> attend_fence = true }
+    :: true
+    fi;
+    activate();
+    do
+    :: use_gate(me)
+    :: cap_exit(OUTSIDE);
+       if
+       :: cap_enter()
+       :: true -> break /* a thread that never passes another safepoint */
+       fi
+    :: cap_exit(AWAY); visit_begin(); use_gate(other); visit_end(); cap_admit()
+    :: deactivate(); activate()
+    od
+}
+
+active proctype memory()
+{
+end:
+    do
+    :: buffer[0]?presence[0]
+    :: buffer[1]?presence[1]
+    od
+}
