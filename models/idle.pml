@@ -9,7 +9,8 @@
 
 #define me _pid
 
-byte queue[2], inbox[2];
+byte queue[2] = { 1, 0 }; /* the root */
+byte inbox[2];
 bool timer[2], attend_inbox[2], attend_tick[2], parker[2];
 bool runtime_lock;
 byte active_count;
@@ -69,7 +70,7 @@ active [2] proctype capability()
 {
     bool dry;
     if
-    :: me == 0 -> queue[0]++
+    :: me == 0
     :: else -> goto end_asleep
     fi;
 activate:
