@@ -87,7 +87,7 @@ static void add_path(const char *label, const char *name, const char *file_name)
     bench_register(label, run_path, next++);
 }
 
-/* Its runtime lasts from one repetition to the next, so that all but the first find it warm. */
+/* Its runtime lasts from one repetition to the next, with its stacks and slabs warm. */
 static struct workload_bench {
     const struct workload *workload;
     struct job job;
@@ -116,17 +116,30 @@ static void report_job(bench *b, const struct workload *workload, const struct j
         bench_report(b, "fairness", job->fairness);
 }
 
+static void run_job(struct workload_bench *w)
+{
+    const char *failure = workload_run(w->workload, w->rt, &w->job);
+    if (failure)
+        error(EXIT_FAILURE, 0, "%s: %s", w->workload->name, failure);
+}
+
+static void warm_up(struct workload_bench *w)
+{
+    int status = weft_create(&w->config, &w->rt);
+    if (status)
+        error(EXIT_FAILURE, 0, "%s: %s", weft_strerror(status), weft_error_detail());
+    run_job(w);
+}
+
 static void run_workload(bench *b, const void *arg)
 {
     struct workload_bench *w = (struct workload_bench *)arg;
-    if (!w->rt && weft_create(&w->config, &w->rt) != 0)
-        error(EXIT_FAILURE, 0, "%s", weft_error_detail());
+    if (!w->rt)
+        warm_up(w);
     while (bench_running(b)) {
         weft_stats before, after;
         MUST(weft_get_stats(w->rt, &before));
-        const char *failure = workload_run(w->workload, w->rt, &w->job);
-        if (failure)
-            error(EXIT_FAILURE, 0, "%s: %s", w->workload->name, failure);
+        run_job(w);
         MUST(weft_get_stats(w->rt, &after));
         report_job(b, w->workload, &w->job);
         bench_report(b, "steals_tried", (double)(after.steals_tried - before.steals_tried) / w->job.units);

@@ -75,7 +75,7 @@ def record_one(recorder: Build, workload: str, most: int) -> dict[str, Samples]:
 def record(recorder: Build, workloads: list[str], length: int) -> dict[str, Samples]:
     """For each site: up to half of `length` shared out among the workloads, and then a long run of `service`."""
     runs = [record_one(recorder, workload, length // 2 // len(workloads)) for workload in workloads]
-    runs.append(record_one(recorder, f"workload:service:1:64:{max(length * 3 // 64, 1) * 64}:", 8 * length))
+    runs.append(record_one(recorder, f"workload:service:1:64:{length // 64 * 64}:", 8 * length))
     return {site: np.concatenate([each[site] for each in runs if site in each]) for site in runs[-1]}
 
 

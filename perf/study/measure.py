@@ -16,7 +16,7 @@ from tqdm import tqdm
 from .programs import Build, run
 from .results import Benchmark, Contestant, Measurement, Results, StudyError
 
-REPETITIONS = 3  # in one process, after one to warm up; the median is the round's sample
+REPETITIONS = 3  # in one process; the median is the round's sample
 PATHS_A_PROCESS = 6
 FIGURES = ("ns", "cpu_ns", "p50_ns", "fairness", "steals_tried", "steals_won",
            "instructions", "branches", "mispredictions")
@@ -28,7 +28,7 @@ class Task:
     benchmark: Benchmark
     argument: str  # for benches.c
     contestants: tuple[Contestant, ...]
-    is_countable: bool = True
+    work: str  # tasks that differ only in the order of their states share it, and so their counts; empty: uncountable
 
     @property
     def is_path(self) -> bool:
@@ -52,11 +52,11 @@ def command(program: Path, tasks: list[Task], contestant: Contestant, repetition
 
 def sample(program: Path, tasks: list[Task], contestant: Contestant) -> Iterator[dict[str, float]]:
     """One round's figures for each task."""
-    runs = json.loads(run(command(program, tasks, contestant, 1 + REPETITIONS)))["benchmarks"]
+    runs = json.loads(run(command(program, tasks, contestant, REPETITIONS)))["benchmarks"]
     for index in range(len(tasks)):
-        warm = [each for each in runs if each["family_index"] == index and each.get("repetition_index", 0) > 0]
-        yield {name: median(each[name] for each in warm)
-               for name in (*FIGURES, "checksum") if all(name in each for each in warm)}
+        own = [each for each in runs if each["family_index"] == index and each["run_type"] == "iteration"]
+        yield {name: median(each[name] for each in own)
+               for name in (*FIGURES, "checksum") if all(name in each for each in own)}
 
 
 def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build], rounds: int) -> None:
@@ -86,25 +86,24 @@ def read_dump(dump: Path) -> tuple[str, dict[str, int]]:
 
 
 def count(program: Path, tasks: list[Task], contestant: Contestant) -> list[dict[str, float]]:
-    """A workload is counted the second time that it runs, as it is timed."""
     with tempfile.TemporaryDirectory() as folder:
         output = run(["valgrind", "-q", "--tool=callgrind", "--branch-sim=yes", "--instr-atstart=no",
                       "--fair-sched=yes", f"--callgrind-out-file={folder}/dump",
-                      *command(program, tasks, contestant, 1 if tasks[0].is_path else 2)])
-        dumps = sorted(Path(folder).glob("dump.*"), key=lambda dump: int(dump.suffix[1:]))
-        totals = dict(map(read_dump, dumps))
-    ops = {each["family_index"]: each["ops"] for each in json.loads(output)["benchmarks"] if "repetition_index" in each}
-    return [{name: totals[str(index)].get(event, 0) / ops[index] for name, event in CALLGRIND_EVENTS.items()}
-            for index in range(len(tasks))]
+                      *command(program, tasks, contestant, 1)])
+        totals = dict(map(read_dump, Path(folder).glob("dump.*")))
+    return [{name: totals[str(index)].get(event, 0) / each["ops"] for name, event in CALLGRIND_EVENTS.items()}
+            for index, each in enumerate(json.loads(output)["benchmarks"])]
 
 
 def count_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build]) -> None:
     def count_some(job: tuple[Contestant, bool]) -> None:
         contestant, is_path = job
-        some = [task for task in tasks
-                if task.is_countable and task.is_path == is_path and contestant in task.contestants]
-        for task, counts in zip(some, count(builds[contestant].program(), some, contestant) if some else ()):
-            results.measured[task.benchmark][contestant].counts = counts
+        some = [task for task in tasks if task.work and task.is_path == is_path and contestant in task.contestants]
+        distinct = {task.work: task for task in some}
+        if some:
+            counts = dict(zip(distinct, count(builds[contestant].program(), list(distinct.values()), contestant)))
+            for task in some:
+                results.measured[task.benchmark][contestant].counts = counts[task.work]
 
     jobs = [(contestant, is_path) for is_path in (True, False) for contestant in builds if not contestant.control]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -76,7 +76,8 @@ class Planner:
             "states": sequence.source_length, "entropy": sequence.entropy}
         policy = label(self.options.policies[0])
         contestants = (each for each in self.builds if each.policy == policy and path in self.catalogues[each].paths)
-        return Task(Benchmark(level, path, sequence.title), f"path:{path}:{sequence.file}", tuple(contestants))
+        return Task(Benchmark(level, path, sequence.title), f"path:{path}:{sequence.file}", tuple(contestants),
+                    work=f"{level} {path} {sequence.title.partition(',')[0]}")
 
     def recorded_tasks(self) -> Iterator[Task]:
         say("Building the recorder")
@@ -109,7 +110,7 @@ class Planner:
             if level in self.options.levels:
                 yield Task(Benchmark(level, f"{name}:{threads}:{ops}", f"{caps} cap{'s' * (caps > 1)}"),
                            f"workload:{name}:{caps}:{threads}:{ops}:", tuple(self.builds),
-                           is_countable=caps == 1 and level == "workloads")
+                           work=f"{name} {threads} {ops}" if caps == 1 and level == "workloads" else "")
 
     def tasks(self) -> list[Task]:
         levels = self.options.levels

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Iterable
 
-from tabulate import tabulate
+import tabulate
 
 from .results import LEVELS, Results, Row, StudyError
 from .stats import CONFIDENCE, MARGIN, VERDICTS, holm, unpaired
@@ -38,7 +38,9 @@ class Table:
     def __str__(self) -> str:
         align = ["left" if i < self.text_columns or header == "verdict" else "right"
                  for i, header in enumerate(self.headers)]
-        return f"{self.title}\n\n{tabulate(self.cells, self.headers, colalign=align, disable_numparse=True)}"
+        tabulate.MIN_PADDING = 0
+        body = tabulate.tabulate(self.cells, self.headers, colalign=align, disable_numparse=True)
+        return f"{self.title}\n\n{body}"
 
 
 def number(value: float | None) -> str:
@@ -47,12 +49,20 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"
 
 
+def figure(row: Row, name: str) -> str:
+    value = row.measured.figure(name)
+    if name not in COUNTS or value is None:
+        return "" if name in COUNTS and row.contestant.control else number(value)
+    return f"{value:.2f}"
+
+
 def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{round(100 * value)}%"
 
 
 def comparison(row: Row) -> list[str]:
-    return [percent(row.branches_saved), str(row.ratio), row.ratio.verdict] if row.ratio else ["", "", ""]
+    saved = "" if row.contestant.control else percent(row.branches_saved)
+    return [saved, str(row.ratio), row.ratio.verdict] if row.ratio else ["", "", ""]
 
 
 def level_table(results: Results, level: str) -> Table:
@@ -66,7 +76,7 @@ def level_table(results: Results, level: str) -> Table:
             *([row.benchmark.name, row.benchmark.input] if is_first else ["", ""]),
             results.name(row.contestant),
             *([results.name(row.baseline) if row.baseline else ""] if names_baselines else []),
-            *(number(row.measured.figure(name)) for name in ("ns", *figures)),
+            *(figure(row, name) for name in ("ns", *figures)),
             *comparison(row),
         ])
     text = ["benchmark", "input", "contestant", *(["against"] if names_baselines else [])]

@@ -12,33 +12,26 @@
     STOP_OF_##flag = (stop), STATUS_OF_##flag = (status),
 enum { WEFT_REASONS(CODES_OF) };
 
-/* A table of numbers has a slot for each flag, one for a deadline alone, and one for no flag. */
-enum { LAST_RANK = 32, NO_REASON = 63, REASON_SLOTS };
+enum { NO_REASON = WEFT_BUILTIN_REASONS };
 
-/* The slot of the reason whose numbers stand for a set. */
-INLINE int reasons_first(weft_reasons set)
+/* The bit of the reason whose numbers stand for a set, or NO_REASON. */
+INLINE unsigned reasons_first(weft_reasons set)
 {
 #define CODES_IN_ORDER(flag, name, bit, stop, status, interruptible) &&WEFT_REASON_BIT(bit) == RANK_OF_##flag
 #define CODES_RANK(flag, name, bit, stop, status, interruptible) RANK_OF_##flag,
-#define CODES_IF_MEMBER(flag, name, bit, stop, status, interruptible) \
-    guarded &WEFT_WHY_##flag ? WEFT_WHY_##flag:
+#define CODES_IF_MEMBER(flag, name, bit, stop, status, interruptible) set &WEFT_WHY_##flag ? WEFT_WHY_##flag:
     enum { WEFT_REASONS(CODES_RANK) };
-    weft_reasons guarded = set & ~WEFT_WHY_DELAY;
+    if (unlikely(set & CUSTOM_REASONS) && !(set & ~(CUSTOM_REASONS | WEFT_WHY_DELAY)))
+        set = WEFT_WHY_MVAR;
     if (!(true WEFT_REASONS(CODES_IN_ORDER))) /* the lowest flag is the first, if the table says so */
-        guarded = WEFT_REASONS(CODES_IF_MEMBER) guarded;
-    return __builtin_ctzll(guarded | (uint64_t)set << LAST_RANK | (uint64_t)1 << NO_REASON);
+        set = WEFT_REASONS(CODES_IF_MEMBER) set;
+    return __builtin_ctz(set | 1U << NO_REASON);
 }
-
-/* The slots that no line of WEFT_REASONS fills, in the table of STOP codes or of STATUS numbers. */
-#define OTHER_SLOTS(kind, none)          \
-    [WEFT_BUILTIN_REASONS... LAST_RANK - \
-        1] = kind##_OF_MVAR,             \
-        [LAST_RANK + __builtin_ctz(WEFT_WHY_DELAY)] = kind##_OF_DELAY, [NO_REASON] = (none)
 
 INLINE weft_stop reasons_stop_code(weft_reasons set)
 {
 #define CODES_STOP(flag, name, bit, stop, status, interruptible) [WEFT_REASON_BIT(bit)] = (stop),
-    static const uint8_t stops[REASON_SLOTS] = {WEFT_REASONS(CODES_STOP) OTHER_SLOTS(STOP, WEFT_STOP_YIELD)};
+    static const uint8_t stops[] = {[NO_REASON] = WEFT_STOP_YIELD, WEFT_REASONS(CODES_STOP)};
     return (weft_stop)stops[reasons_first(set)];
 }
 

@@ -96,8 +96,7 @@ weft_stop weft_reasons_stop_code(weft_reasons set)
 weft_status weft_reasons_status(weft_reasons set)
 {
 #define STATUS_BY_BIT(flag, name, bit, stop, status, interruptible) [WEFT_REASON_BIT(bit)] = (status),
-    static const uint8_t statuses[REASON_SLOTS] = {WEFT_REASONS(STATUS_BY_BIT)
-                                                       OTHER_SLOTS(STATUS, WEFT_STATUS_RUNNING)};
+    static const uint8_t statuses[] = {[NO_REASON] = WEFT_STATUS_RUNNING, WEFT_REASONS(STATUS_BY_BIT)};
     return (weft_status)statuses[reasons_first(with_known_flags(set))];
 }
 

@@ -43,13 +43,14 @@ INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
 }
 
 /* For a constant set, the bit test that compilers make of a `switch`. They do not hoist its mask out of
- * a scan, so any other set goes through the table, with no branch to mispredict on WHY_SEVERAL. */
+ * a scan, so any other set goes through tables, with no branch to mispredict on WHY_SEVERAL. */
 INLINE bool why_is_any_of(why_t why, weft_reasons side, weft_reasons any)
 {
 #define WHY_MEMBER(flag, name, bit, stop, status, interruptible) \
     | (uint64_t)((any & WEFT_WHY_##flag) != 0) << WHY_NUMBER(flag, bit, status)
+    static const weft_reasons side_counts[WHY_LIMIT] = {[WHY_SEVERAL] = ~(weft_reasons)0};
     if (!__builtin_constant_p(any))
-        return (why_flag(why) | (side & -(weft_reasons)(why == WHY_SEVERAL))) & any;
+        return (why_flag(why) | (side & side_counts[why])) & any;
     uint64_t numbers = 0 WEFT_REASONS(WHY_MEMBER);
     return why == WHY_SEVERAL ? side & any : numbers >> why & 1;
 }

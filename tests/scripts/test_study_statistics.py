@@ -70,7 +70,7 @@ def test_what_was_not_measured_is_not_zero_and_hardware_counters_come_first(tmp_
     results.measured[RING][NUMERIC].samples |= {"instructions": [41.0] * 12, "mispredictions": [0.5] * 12}
     table = tables.level_table(results, "workloads")
     numeric, fused = (dict(zip(table.headers, cells)) for cells in table.cells)
-    assert (numeric["instr"], numeric["mispred"], fused["mispred"], fused["indir"]) == ("41.00", "0.50", "n/a", "0")
+    assert (numeric["instr"], numeric["mispred"], fused["mispred"], fused["indir"]) == ("41.00", "0.50", "n/a", "0.00")
     results.save_csv(tmp_path / "results.csv")
     assert [row["mispredictions"] for row in csv.DictReader((tmp_path / "results.csv").open())] == ["0.5", ""]
 
