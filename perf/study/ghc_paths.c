@@ -102,7 +102,7 @@ GHC_PATH(scavengeTSO, scan)
 GHC_PATH(scavengeTSO_by_shift, scan)
 {
 #if TSO_WHY_IS_FLAGS
-    return scavengeTSO(t);
+    return scavengeTSO(t, turn);
 #else
     unsigned members = 1 << NotBlocked | 1 << BlockedOnMVar | 1 << BlockedOnMVarRead |
                        1 << BlockedOnIOCompletion | 1 << BlockedOnBlackHole | 1 << BlockedOnMsgThrowTo;

@@ -20,15 +20,16 @@ KERNEL_PATH(after_run)
     return (uint64_t)state_stop_code(t) + state_reasons(t);
 }
 
-/* It writes, so it works on a copy, which the barriers keep in memory as a thread's state is. */
+/* It writes, so it works on copies. Each was made some turns ago, as a thread blocks well before it wakes:
+ * straight after the copying, the processor's forwarding of stores would decide the time. */
+struct state sleepers[256];
+
 KERNEL_PATH(wake)
 {
-    struct state woken = *t;
-    __asm__ volatile("" : "+m"(woken));
-    state_unblock(&woken);
-    bool is_pinned = state_is_pinned(&woken);
-    __asm__ volatile("" : : "m"(woken));
-    return is_pinned ? ARM(1) : ARM(2);
+    sleepers[(uint8_t)(turn + 128)] = *t;
+    struct state *woken = &sleepers[(uint8_t)turn];
+    state_unblock(woken);
+    return state_is_pinned(woken) ? ARM(1) : ARM(2);
 }
 
 KERNEL_PATH(throw)
@@ -41,8 +42,13 @@ KERNEL_PATH(safepoint)
     return state_must_raise(t) ? ARM(1) : ARM(2);
 }
 
-/* A census gets its filter at run time, so this one is not const. */
-weft_reasons scan_filter = WEFT_WHY_MVAR | WEFT_WHY_MUTEX | WEFT_WHY_JOIN | WEFT_WHY_READ;
+/* A census gets its filter at run time, so the compiler is not shown this one. */
+state_filter scan_filter;
+
+__attribute__((constructor)) static void choose_filter(void)
+{
+    scan_filter = state_filter_of(WEFT_WHY_MVAR | WEFT_WHY_MUTEX | WEFT_WHY_JOIN | WEFT_WHY_READ);
+}
 
 KERNEL_PATH(scan)
 {

@@ -50,13 +50,13 @@ def command(program: Path, tasks: list[Task], contestant: Contestant, repetition
             *(task.argument_for(contestant) for task in tasks)]
 
 
-def sample(program: Path, tasks: list[Task], contestant: Contestant) -> Iterator[dict[str, float]]:
-    """One round's figures for each task."""
+def sample(program: Path, tasks: list[Task], contestant: Contestant) -> Iterator[tuple[dict[str, float], float | None]]:
+    """For each task: one round's figures, and a path's checksum."""
     runs = json.loads(run(command(program, tasks, contestant, REPETITIONS)))["benchmarks"]
     for index in range(len(tasks)):
         own = [each for each in runs if each["family_index"] == index and each["run_type"] == "iteration"]
-        yield {name: median(each[name] for each in own)
-               for name in (*FIGURES, "checksum") if all(name in each for each in own)}
+        figures = {name: median(each[name] for each in own) for name in FIGURES if all(name in each for each in own)}
+        yield figures, own[-1].get("checksum")
 
 
 def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build], rounds: int) -> None:
@@ -69,8 +69,7 @@ def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build
     for round_, batch in tqdm(steps, "Timing", disable=None, leave=False):
         for contestant in shuffler.sample(batch[0].contestants, len(batch[0].contestants)):
             program = builds[contestant].program(round_ + contestant.control)
-            for task, figures in zip(batch, sample(program, batch, contestant)):
-                checksum = figures.pop("checksum", None)
+            for task, (figures, checksum) in zip(batch, sample(program, batch, contestant)):
                 if checksums.setdefault(task.benchmark, checksum) != checksum:
                     raise StudyError(f"{results.name(contestant)} and another representation give different "
                                      f"answers on the path {task.benchmark.name}")

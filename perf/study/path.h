@@ -42,25 +42,28 @@ void path_register(struct path *path);
     {                                                                                                     \
         uint64_t sum = 0;                                                                                 \
         _Pragma("GCC unroll 1") for (const uint16_t *end = sequence + length; sequence < end; sequence++) \
-            sum += name((const type *)table + *sequence);                                                 \
+            sum += name((const type *)table + *sequence, (uintptr_t)sequence / sizeof *sequence);         \
         return sum;                                                                                       \
     }
 
-/* Define a path: the body that follows decides about `t`, a `type` that `encoder` has filled in. */
-#define DEFINE_PATH(name, level, site, type, encoder)                                                    \
-    INLINE uint64_t name(const type *t);                                                                 \
-    PATH_LOOP(name, 0, type)                                                                             \
-    PATH_LOOP(name, 1, type)                                                                             \
-    PATH_LOOP(name, 2, type)                                                                             \
-    PATH_LOOP(name, 3, type)                                                                             \
-    __attribute__((constructor)) static void register_##name(void)                                       \
-    {                                                                                                    \
-        static struct path path = {                                                                      \
-            #name,        level,   #site,                                                                \
-            sizeof(type), encoder, {path_##name##_0, path_##name##_1, path_##name##_2, path_##name##_3}, \
-            NULL};                                                                                       \
-        path_register(&path);                                                                            \
-    }                                                                                                    \
-    INLINE uint64_t name(const type *t)
+#define PATH_LOOPS(name)                                                   \
+    {                                                                      \
+        path_##name##_0, path_##name##_1, path_##name##_2, path_##name##_3 \
+    }
+
+/* Define a path: the body that follows decides about `t`, a `type` that `encoder` has filled in.
+ * `turn` rises by one with each state. */
+#define DEFINE_PATH(name, level, site, type, encoder)                                                       \
+    INLINE uint64_t name(const type *t, size_t turn);                                                       \
+    PATH_LOOP(name, 0, type)                                                                                \
+    PATH_LOOP(name, 1, type)                                                                                \
+    PATH_LOOP(name, 2, type)                                                                                \
+    PATH_LOOP(name, 3, type)                                                                                \
+    __attribute__((constructor)) static void register_##name(void)                                          \
+    {                                                                                                       \
+        static struct path path = {#name, level, #site, sizeof(type), encoder, .copies = PATH_LOOPS(name)}; \
+        path_register(&path);                                                                               \
+    }                                                                                                       \
+    INLINE uint64_t name(const type *t, __attribute__((unused)) size_t turn)
 
 #endif

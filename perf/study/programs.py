@@ -27,7 +27,7 @@ def run(command: Sequence[Any], env: dict[str, str] | None = None, cwd: Path = R
     words = [str(word) for word in command]
     done = subprocess.run(words, env=inherited | (env or {}), cwd=cwd, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise StudyError(f"{shlex.join(words)[:300]} failed with status {done.returncode}:\n{done.stderr.strip()}")
+        raise StudyError(f"{done.stderr.strip()}\n(status {done.returncode} from: {shlex.join(words)[:300]})")
     return done.stdout
 
 

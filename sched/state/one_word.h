@@ -114,7 +114,7 @@ INLINE weft_reasons state_reasons(const struct state *s)
     return why_reasons(state_why(s), state_side(s));
 }
 
-INLINE bool state_waits_for(const struct state *s, weft_reasons any)
+INLINE bool state_waits_for(const struct state *s, state_filter any)
 {
     return why_is_any_of(state_why(s), state_side(s), any);
 }
@@ -128,7 +128,7 @@ INLINE bool state_is_interruptible(const struct state *s)
 {
     if (s->word & (STATE_RAISED | WEFT_UNINTERRUPTIBLE))
         return false;
-    return !(s->word & WEFT_MASKED) || !state_waits_for(s, UNINTERRUPTIBLE_REASONS);
+    return !(s->word & WEFT_MASKED) || !state_waits_for(s, state_filter_of(UNINTERRUPTIBLE_REASONS));
 }
 
 INLINE weft_stop state_stop_code(const struct state *s)

@@ -93,7 +93,7 @@ INLINE weft_reasons state_reasons(const struct state *s)
     return why_reasons(s->why_blocked, state_side(s));
 }
 
-INLINE bool state_waits_for(const struct state *s, weft_reasons any)
+INLINE bool state_waits_for(const struct state *s, state_filter any)
 {
     return why_is_any_of(s->why_blocked, state_side(s), any);
 }
@@ -107,7 +107,7 @@ INLINE bool state_is_interruptible(const struct state *s)
 {
     if (s->throws & THROWS_RAISED || s->flags & WEFT_UNINTERRUPTIBLE)
         return false;
-    return !(s->flags & WEFT_MASKED) || !state_waits_for(s, UNINTERRUPTIBLE_REASONS);
+    return !(s->flags & WEFT_MASKED) || !state_waits_for(s, state_filter_of(UNINTERRUPTIBLE_REASONS));
 }
 
 INLINE weft_stop state_stop_code(const struct state *s)

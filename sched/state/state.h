@@ -35,7 +35,7 @@ enum throws {
     | ((interruptible) ? 0 : WEFT_WHY_##flag)
 enum { UNINTERRUPTIBLE_REASONS = 0 WEFT_REASONS(STATE_IF_UNINTERRUPTIBLE) };
 
-/* A representation defines STATE_NAME, an 8-byte `struct state`, and everything declared below it. */
+/* A representation defines STATE_NAME, an 8-byte `struct state`, a `state_filter`, and what is declared below. */
 #if defined(WEFT_STATE_FILE)
 #include WEFT_STATE_FILE
 #elif defined(WEFT_STATE_NUMERIC)
@@ -77,7 +77,10 @@ INLINE bool state_is_pinned(const struct state *s);
 INLINE bool state_has_throws(const struct state *s, enum throws which);
 INLINE bool state_is_blocked(const struct state *s);
 INLINE weft_reasons state_reasons(const struct state *s);
-INLINE bool state_waits_for(const struct state *s, weft_reasons any);
+
+/* Is it blocked for any reason of a set? A scan makes its filter once, before the loop. */
+INLINE state_filter state_filter_of(weft_reasons any);
+INLINE bool state_waits_for(const struct state *s, state_filter any);
 
 /* At a safepoint: is the thread unmasked, with a throw queued or raised? */
 INLINE bool state_must_raise(const struct state *s);

@@ -6,6 +6,12 @@
 
 #define WHY_IS_FLAGS 1
 typedef weft_reasons why_t;
+typedef weft_reasons state_filter;
+
+INLINE state_filter state_filter_of(weft_reasons any)
+{
+    return any;
+}
 
 /* A set needs no side field, so these ignore theirs. */
 
@@ -20,7 +26,7 @@ INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
     return why;
 }
 
-INLINE bool why_is_any_of(why_t why, weft_reasons side, weft_reasons any)
+INLINE bool why_is_any_of(why_t why, weft_reasons side, state_filter any)
 {
     (void)side;
     return why & any;

@@ -28,31 +28,30 @@ INLINE why_t why_of(weft_reasons reasons)
     return is_one ? by_bit[__builtin_ctz(reasons)] : WHY_SEVERAL;
 }
 
-/* Empty for WHY_SEVERAL. */
-INLINE weft_reasons why_flag(why_t why)
+INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
 {
 #define WHY_FLAG(flag, name, bit, stop, status, interruptible) \
     [WHY_NUMBER(flag, bit, status)] = WEFT_WHY_##flag,
     static const weft_reasons flags[WHY_LIMIT] = {WEFT_REASONS(WHY_FLAG)};
-    return flags[why];
+    return why == WHY_SEVERAL ? side : flags[why];
 }
 
-INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
-{
-    return why == WHY_SEVERAL ? side : why_flag(why);
-}
+typedef struct {
+    weft_reasons set;
+    uint64_t numbers; /* a bit for each member's number */
+} state_filter;
 
-/* For a constant set, the bit test that compilers make of a `switch`. They do not hoist its mask out of
- * a scan, so any other set goes through tables, with no branch to mispredict on WHY_SEVERAL. */
-INLINE bool why_is_any_of(why_t why, weft_reasons side, weft_reasons any)
+INLINE state_filter state_filter_of(weft_reasons any)
 {
 #define WHY_MEMBER(flag, name, bit, stop, status, interruptible) \
     | (uint64_t)((any & WEFT_WHY_##flag) != 0) << WHY_NUMBER(flag, bit, status)
-    static const weft_reasons side_counts[WHY_LIMIT] = {[WHY_SEVERAL] = ~(weft_reasons)0};
-    if (!__builtin_constant_p(any))
-        return (why_flag(why) | (side & side_counts[why])) & any;
-    uint64_t numbers = 0 WEFT_REASONS(WHY_MEMBER);
-    return why == WHY_SEVERAL ? side & any : numbers >> why & 1;
+    return (state_filter){any, 0 WEFT_REASONS(WHY_MEMBER)};
+}
+
+/* The bit test that compilers make of a `switch`. */
+INLINE bool why_is_any_of(why_t why, weft_reasons side, state_filter any)
+{
+    return why == WHY_SEVERAL ? side & any.set : any.numbers >> why & 1;
 }
 
 INLINE weft_stop why_stop_code(why_t why, weft_reasons side)
