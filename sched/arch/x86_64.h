@@ -3,7 +3,7 @@
 #define WEFT_ARCH_X86_64_H
 
 enum { STACK_GUARD_SIZE = 32 << 10, RED_ZONE = 128 };
-enum { MXCSR_DEFAULT = 0x1f80, MXCSR_CONTROL = 0xffc0, X87_DEFAULT = 0x037f };
+enum { MXCSR_DEFAULT = 0x1f80, X87_DEFAULT = 0x037f };
 
 struct context {
     void *ip, *sp, *fp;
@@ -27,32 +27,23 @@ INLINE void *context_switch(struct context **save, atomic_bool *on_cpu, struct c
     __asm__ volatile(
         "   stmxcsr 24(%[from])\n"
         "   fnstcw 28(%[from])\n"
-        "   lea 3f(%%rip), %%rax\n"
+        "   lea 1f(%%rip), %%rax\n"
         "   mov %%rax, (%[from])\n"
         "   mov %%rsp, 8(%[from])\n"
         "   mov %%rbp, 16(%[from])\n"
         "   mov %[from], (%[save])\n"
-        /* Loading the floating-point controls is slow on many processors, and they seldom differ. */
-        "   mov 24(%[from]), %%eax\n"
-        "   xor 24(%[to]), %%eax\n"
-        "   and %[control], %%eax\n"
-        "   movzwl 28(%[from]), %%r8d\n"
-        "   xor 28(%[to]), %%r8w\n"
-        "   or %%r8d, %%eax\n"
-        "   jnz 2f\n"
-        "1:\n"
+        /* Comparing first would be slower: it has to wait for stmxcsr, which is half of a yield. */
+        "   ldmxcsr 24(%[to])\n"
+        "   fldcw 28(%[to])\n"
         CFI(".cfi_remember_state; .cfi_undefined rip")
         "   mov 8(%[to]), %%rsp\n"
         "   mov 16(%[to]), %%rbp\n"
         "   movb $0, (%[on_cpu])\n" /* a release: see Note [Off the stack first] */
         "   jmp *(%[to])\n"
         CFI(".cfi_restore_state")
-        "2: ldmxcsr 24(%[to])\n"
-        "   fldcw 28(%[to])\n"
-        "   jmp 1b\n"
-        "3:\n"
+        "1:\n"
         : [from] "+c"(from), [save] "+d"(save), [to] "+S"(to), [on_cpu] "+b"(on_cpu), "+D"(pass)
-        : [control] "i"(MXCSR_CONTROL)
+        :
         : "rax", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
           "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",
           "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
