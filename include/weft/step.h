@@ -25,9 +25,13 @@ typedef struct weft_step {
     int chosen;      /* the index of the clause that happened, or -1 if none did */
     weft_word value; /* its result; a clause's `out` is not used */
 
-    /* The request, set by the functions below. */
+    /* The request, set by the functions below. A clause's members are kept apart here, or compilers would
+     * copy them with one wide load, which has to wait until the narrow stores that made them are complete. */
+    const struct weft_clause_kind *kind;
     weft_deadline deadline;
-    weft_clause clause;
+    void *object;
+    int error;
+    weft_word word;
 } weft_step;
 
 typedef weft_step_next (*weft_step_fn)(weft_step *step);
@@ -52,9 +56,9 @@ static inline weft_step_next weft_step_yield(weft_step *step)
 
 static inline weft_step_next weft_step_wait(weft_step *step, weft_clause clause, weft_deadline deadline)
 {
-    step->clause.kind = clause.kind;
-    step->clause.object = clause.object;
-    step->clause.word = clause.word;
+    step->kind = clause.kind;
+    step->object = clause.object;
+    step->word = clause.word;
     step->deadline = deadline;
     return WEFT_STEP_WAIT;
 }

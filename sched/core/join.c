@@ -27,7 +27,7 @@ static int check_joinable(weft_cap *cap, struct thread *t)
     return unlikely(t->gate.queues[JOINERS]) && weft_gate_has_waiter(cap, &t->gate, JOINERS) ? WEFT_EBUSY : 0;
 }
 
-static inline int attempt_join(weft_cap *cap, void *object, weft_word *result)
+INLINE int attempt_join(weft_cap *cap, void *object, weft_word *result)
 {
     struct thread *t = thread_of_gate(object);
     if (likely(t->gate.state & LIFE_ENDED)) {

@@ -44,7 +44,7 @@ void weft__run_steps(weft_cap *cap, struct thread *t);
 void weft__attend_at_end(weft_cap *cap);
 
 /* The `locate` of clauses whose key is a thread's id. */
-static inline int locate_thread(weft_cap *cap, void *key, void **object)
+INLINE int locate_thread(weft_cap *cap, void *key, void **object)
 {
     struct thread *t = table_find(&cap->rt->threads, (weft_tid)key);
     if (unlikely(!t))

@@ -252,9 +252,12 @@ int weft_select(weft_clause *clauses, size_t n, weft_deadline deadline)
     return outcome->clause;
 }
 
+int weft__wait_for(void *key, weft_word word, weft_word *out, weft_deadline deadline, const weft_clause_kind *kind)
+{
+    return wait_for(current_cap(), kind, key, word, out, deadline);
+}
+
 int weft_wait(weft_clause clause, weft_deadline deadline)
 {
-    if (!clause.kind)
-        return WEFT_EINVAL;
-    return wait_for(current_cap(), clause.kind, clause.object, clause.word, clause.out, deadline);
+    return clause.kind ? weft__wait_for(clause.object, clause.word, clause.out, deadline, clause.kind) : WEFT_EINVAL;
 }

@@ -16,7 +16,7 @@
 #define LONGEST_CALM (16 * WEFT_MS)
 #define COLLISION_INTERVAL WEFT_US /* more often than this, and two capabilities are slower than one */
 
-enum { FAST_SWITCHES = 3 }; /* within PATIENCE */
+enum { FAST_EVENTS = 3 }; /* switches, or pushes, within PATIENCE */
 
 static weft_cap *pick_candidate(weft_cap *cap, weft_ns now)
 {
@@ -40,9 +40,13 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
     const weft_policy *policy = cap->rt->policy;
     uint64_t switches = peek(&other->switches),
              glance = policy->glance ? policy->glance(other->policy_state) : 0;
+    size_t length = policy->length(other->policy_state);
+    bool was_inside = peek(&other->presence) == PRESENCE_INSIDE;
     weft_ns began = *now;
     *now = cap->platform->spin(cap->platform, began + PATIENCE);
-    bool is_fast = peek(&other->switches) - switches >= FAST_SWITCHES;
+    bool is_fast = peek(&other->switches) - switches >= FAST_EVENTS ||
+                   policy->length(other->policy_state) >= length + FAST_EVENTS ||
+                   (was_inside && peek(&other->presence) == PRESENCE_INSIDE);
     bool overdue = policy->overdue ? policy->overdue(other->policy_state, glance) : cap_has_queued(other);
     bool unserved = peek(&other->attention) & ATTEND_INBOX || peek(&other->timers.due) <= began;
     overdue &= policy->steal != NULL;

@@ -21,8 +21,8 @@ weft_step_next weft_step_select(weft_step *step, const weft_clause *clauses, siz
 {
     weft_cap *cap = CONTAINER_OF(step, weft_cap, step); /* no visitor touches these fields */
     int error = weft__select_check(clauses, n);
-    step->clause.status = error ? error : make_room_for_clauses(cap, n);
-    cap->step_clause_count = step->clause.status ? 0 : n;
+    step->error = error ? error : make_room_for_clauses(cap, n);
+    cap->step_clause_count = step->error ? 0 : n;
     for (size_t i = 0; i < cap->step_clause_count; i++)
         cap->step_clauses[i] = clauses[i];
     step->deadline = deadline;
@@ -45,13 +45,12 @@ INLINE bool fail(struct thread *self, int error)
 
 INLINE bool begin_wait(weft_cap *cap, struct thread *self, const weft_step *step)
 {
-    const weft_clause *clause = &step->clause;
-    if (unlikely(!clause->kind))
+    if (unlikely(!step->kind))
         return fail(self, WEFT_EINVAL);
     if (step->deadline.at != NEVER)
-        return weft__select_begin(cap, clause, 1, step->deadline, NULL);
-    weft_word word = clause->word;
-    int status = wait_begin(cap, clause->kind, clause->object, &word, true);
+        return weft__select_begin(cap, &(weft_clause){step->kind, step->object, step->word, NULL, 0}, 1, step->deadline, NULL);
+    weft_word word = step->word;
+    int status = wait_begin(cap, step->kind, step->object, &word, true);
     if (status == WEFT_MUST_WAIT)
         return true;
     set_outcome(self, status == WEFT_ETHROWN ? -1 : 0, status, status_has_result(status) ? word : 0);
@@ -68,8 +67,8 @@ INLINE bool obey(weft_cap *cap, struct thread *self, weft_step_next request)
         requeue(cap, self, WEFT_CAUSE_YIELDED);
         return true;
     }
-    if (request != WEFT_STEP_SELECT || step->clause.status)
-        return fail(self, request == WEFT_STEP_SELECT ? step->clause.status : WEFT_EINVAL);
+    if (request != WEFT_STEP_SELECT || step->error)
+        return fail(self, request == WEFT_STEP_SELECT ? step->error : WEFT_EINVAL);
     return weft__select_begin(cap, cap->step_clauses, cap->step_clause_count, step->deadline, NULL);
 }
 

@@ -91,7 +91,7 @@ static int queue_orphan(weft_cap *cap, struct thread *t, weft_word exception)
     return 0;
 }
 
-static inline int attempt_cancel(weft_cap *cap, void *object, weft_word *exception)
+INLINE int attempt_cancel(weft_cap *cap, void *object, weft_word *exception)
 {
     struct thread *t = thread_of_gate(object);
     return t->gate.state & LIFE_ENDED || raise_in(cap, t, *exception) ? 0 : queue_orphan(cap, t, *exception);

@@ -90,7 +90,7 @@ void weft__timers_expire(weft_cap *cap, weft_ns now)
     gate_unlock(cap, &timers->gate);
 }
 
-static inline int locate_wheel(weft_cap *cap, void *key, void **object)
+INLINE int locate_wheel(weft_cap *cap, void *key, void **object)
 {
     (void)key;
     *object = &cap->timers.gate;
@@ -98,7 +98,7 @@ static inline int locate_wheel(weft_cap *cap, void *key, void **object)
 }
 
 /* Reading the clock would cost more than arming a timer that is already due. */
-static inline int attempt_timer(weft_cap *cap, void *object, weft_word *deadline)
+INLINE int attempt_timer(weft_cap *cap, void *object, weft_word *deadline)
 {
     (void)cap, (void)object, (void)deadline;
     return WEFT_MUST_WAIT;

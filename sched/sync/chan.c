@@ -41,7 +41,7 @@ INLINE weft_word pop(weft_chan *c)
     return value;
 }
 
-static inline int attempt_send(weft_cap *cap, void *object, weft_word *value)
+INLINE int attempt_send(weft_cap *cap, void *object, weft_word *value)
 {
     weft_chan *c = object;
     if (unlikely(c->gate.state == CLOSED))
@@ -56,7 +56,7 @@ static inline int attempt_send(weft_cap *cap, void *object, weft_word *value)
     return 0;
 }
 
-static inline int attempt_recv(weft_cap *cap, void *object, weft_word *value)
+INLINE int attempt_recv(weft_cap *cap, void *object, weft_word *value)
 {
     weft_chan *c = object;
     weft_waiter *sender = gate_claim(cap, &c->gate, SENDERS);

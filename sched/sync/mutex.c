@@ -12,7 +12,7 @@ enum { RETRY_PENDING = 1 };              /* the gate's state: a woken waiter has
 enum { WANTS_HANDING, WILL_RETRY };      /* a waiter's word */
 enum { TRY_AGAIN = WEFT_MUST_WAIT + 1 }; /* the status that wakes one that will */
 
-static inline int attempt_lock(weft_cap *cap, void *object, weft_word *word)
+INLINE int attempt_lock(weft_cap *cap, void *object, weft_word *word)
 {
     weft_mutex *m = object;
     if (m->owner)
@@ -57,7 +57,7 @@ weft_clause weft_on_lock(weft_mutex *m)
     return (weft_clause){.kind = &lock_kind, .object = m, .word = WANTS_HANDING};
 }
 
-static inline int unlock(weft_cap *cap, void *object, weft_word *unused)
+INLINE int unlock(weft_cap *cap, void *object, weft_word *unused)
 {
     (void)unused;
     weft_mutex *m = object;

@@ -7,7 +7,7 @@ enum { EMPTY, FULL };     /* the gate's state */
 enum { TAKERS, PUTTERS }; /* its queues; readers wait at the front of the takers */
 enum { TAKES, READS };    /* the word of a waiter among the takers */
 
-static inline int attempt_put(weft_cap *cap, void *object, weft_word *value)
+INLINE int attempt_put(weft_cap *cap, void *object, weft_word *value)
 {
     weft_mvar *m = object;
     if (m->gate.state == FULL)
@@ -23,7 +23,7 @@ static inline int attempt_put(weft_cap *cap, void *object, weft_word *value)
     return 0;
 }
 
-static inline int attempt_take(weft_cap *cap, void *object, weft_word *value)
+INLINE int attempt_take(weft_cap *cap, void *object, weft_word *value)
 {
     weft_mvar *m = object;
     if (m->gate.state == EMPTY)
@@ -38,7 +38,7 @@ static inline int attempt_take(weft_cap *cap, void *object, weft_word *value)
     return 0;
 }
 
-static inline int attempt_read(weft_cap *cap, void *object, weft_word *value)
+INLINE int attempt_read(weft_cap *cap, void *object, weft_word *value)
 {
     (void)cap;
     const weft_mvar *m = object;
