@@ -49,4 +49,10 @@ WEFT_API void weft_waiter_wake(weft_cap *cap, weft_waiter *waiter, int status, w
  * Returns: what `operation` does, or WEFT_ECONTEXT. */
 WEFT_API int weft_gate_apply(void *object, weft_attempt_fn operation, weft_word *word);
 
+/* Call this before you free an object, unless every call on it is known to have returned. A thread whose
+ * wait has ended in some other way may still be on its way out of the queue.
+ * Caller:  a weft thread, or anyone while the runtime is not running.
+ * Returns: 0 once weft will not touch the gate again, or WEFT_EBUSY while a thread waits there. */
+WEFT_API int weft_gate_retire(weft_gate *gate);
+
 #endif

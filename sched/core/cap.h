@@ -81,6 +81,7 @@ struct stint {
     weft_ns reviewed;
     uint64_t collisions; /* the capability's count at the last review */
     unsigned victim;
+    bool retreats; /* the worker's loop is to give its threads back */
 };
 
 struct weft_cap {
@@ -113,6 +114,7 @@ struct weft_cap {
 
     weft_queue outbox; /* see Note [Wake after unlocking] */
     struct thread *interrupted;
+    _Atomic(weft_gate *) withdrawing; /* see weft__waiter_withdraw_shared() */
 
     _Atomic uint64_t foreign_call; /* the serial number of the one in progress, or 0; see core/handoff.c */
     uint64_t foreign_calls_made;

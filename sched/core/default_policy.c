@@ -2,7 +2,7 @@
 
 #include "core/switch.h"
 
-enum { LONG_QUEUE = 2048, HOT_STACK_LINES = 4 };
+enum { LONG_QUEUE = 2048 }; /* more stacks than a TLB holds */
 enum { MOST_STOLEN = 128 }; /* from each queue: the victim stands still while the thief walks it */
 
 void weft__default_promote_oldest(struct default_queues *queues)
@@ -14,18 +14,11 @@ void weft__default_promote_oldest(struct default_queues *queues)
     }
 }
 
-/* Each stack is on a page of its own, so with more of them than the TLB holds, every switch would wait for a
- * walk of the page tables. Asking for the next few together lets the walks overlap. */
-static void prefetch_next_stacks(const weft_queue *ready)
+static void prefetch_next_threads(const weft_queue *ready)
 {
     weft_link *link = ready->ring.next;
-    for (unsigned i = 0; i < READY_PICKS_PER_REVIEW; i++, link = link->next) {
-        const struct thread *t = thread_of_link(link);
-        __builtin_prefetch(&t->gate);
-        if (state_next(&t->state) == NEXT_RESUME && !is_on_cpu(t))
-            for (unsigned line = 0; line < HOT_STACK_LINES; line++)
-                __builtin_prefetch((const char *)t->context + line * CACHE_LINE);
-    }
+    for (unsigned i = 0; i < READY_PICKS_PER_REVIEW; i++, link = link->next)
+        thread_prefetch(thread_of_link(link));
 }
 
 void weft__default_review(struct default_queues *queues)
@@ -34,7 +27,7 @@ void weft__default_review(struct default_queues *queues)
         weft__default_promote_oldest(queues);
     queues->fresh_removed_at_review = queues->fresh.removed;
     if (weft_queue_length(&queues->ready) >= LONG_QUEUE)
-        prefetch_next_stacks(&queues->ready);
+        prefetch_next_threads(&queues->ready);
 }
 
 static void init(void *state)

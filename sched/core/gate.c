@@ -1,10 +1,51 @@
 #include "core/gate.h"
 
+#include <urcu/arch.h>
+
+#include "core/runtime.h"
+
 void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate)
 {
     cap->collisions++;
     for (unsigned turns = 0; peek(lock_word(gate)) || !gate_try_lock(cap, gate);)
         weft__back_off(&turns);
+}
+
+/* Someone else may drop the waiter at any moment, and then free the gate. So the gate is named in
+ * `withdrawing` before the waiter is looked at again: a hazard pointer. Sequentially consistent, as are the
+ * fence and the loads in weft_gate_retire(), so that one of the two sees the other. */
+void weft__waiter_withdraw_shared(weft_cap *cap, weft_waiter *waiter, weft_gate *gate)
+{
+    atomic_store(&cap->withdrawing, gate);
+    if (atomic_load(&waiter->gate)) {
+        gate_lock(cap, gate);
+        if (peek(&waiter->gate))
+            waiter_unlink(gate, waiter);
+        gate_unlock(cap, gate);
+    }
+    atomic_store_explicit(&cap->withdrawing, NULL, memory_order_release);
+}
+
+static int check_unused(weft_cap *cap, weft_gate *gate)
+{
+    return weft_gate_has_waiter(cap, gate, 0) || weft_gate_has_waiter(cap, gate, 1) ? WEFT_EBUSY : 0;
+}
+
+int weft_gate_retire(weft_gate *gate)
+{
+    weft_cap *cap = kernel_enter();
+    if (!cap)
+        return check_unused(NULL, gate);
+    gate_lock(cap, gate);
+    int error = check_unused(cap, gate);
+    gate_unlock(cap, gate);
+    if (!error && cap->shared) {
+        cmm_smp_mb();
+        FOR_EACH_CAP (other, cap->rt)
+            for (unsigned turns = 0; atomic_load(&other->withdrawing) == gate;)
+                weft__back_off(&turns);
+    }
+    return kernel_leave(cap, error);
 }
 
 /* A thread that waits on several clauses withdraws them itself, when it resumes. */

@@ -122,16 +122,16 @@ INLINE void waiter_unlink(weft_gate *gate, weft_waiter *waiter)
     waiter_mark_gone(waiter);
 }
 
+void weft__waiter_withdraw_shared(weft_cap *cap, weft_waiter *waiter, weft_gate *gate);
+
 /* Take a waiter of a claimed wait out of its queue. If it is out already, its gate may no longer exist. */
 INLINE void waiter_withdraw(weft_cap *cap, weft_waiter *waiter)
 {
     weft_gate *gate = atomic_load_explicit(&waiter->gate, memory_order_acquire);
-    if (!gate)
-        return;
-    gate_lock(cap, gate);
-    if (peek(&waiter->gate))
+    if (gate && unlikely(cap->shared))
+        weft__waiter_withdraw_shared(cap, waiter, gate);
+    else if (gate)
         waiter_unlink(gate, waiter);
-    gate_unlock(cap, gate);
 }
 
 INLINE struct thread *waiter_thread(weft_waiter *waiter)

@@ -38,10 +38,11 @@ static void count_safepoint(weft_cap *cap)
 static void tick(weft_cap *cap)
 {
     cap_lower(cap, ATTEND_TICK);
-    weft__do_chores(cap, cap_now(cap));
+    weft_ns now = cap_now(cap);
+    weft__do_chores(cap, now);
     if (cap->rt->policy->tick)
         cap->rt->policy->tick(cap->policy_state);
-    weft__stint_review(cap);
+    weft__stint_review(cap, now);
 }
 
 static void rescue(weft_cap *cap)

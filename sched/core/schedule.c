@@ -57,6 +57,8 @@ static struct thread *choose(weft_cap *cap)
         if (to != cap->index)
             send_queue_away(cap, to);
     }
+    if (cap->stint.retreats)
+        weft__stint_retreat(cap);
     return pick_next(cap);
 }
 

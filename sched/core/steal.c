@@ -14,7 +14,7 @@
 #define WORTHWHILE (100 * WEFT_US) /* how long stolen work must last */
 #define SHORTEST_CALM (50 * WEFT_US)
 #define LONGEST_CALM (16 * WEFT_MS)
-#define COLLISION_INTERVAL WEFT_US /* more often than this, and two capabilities are slower than one */
+#define COLLISION_INTERVAL (2 * WEFT_US) /* more often than this, and two capabilities are slower than one */
 
 enum { FAST_EVENTS = 3 }; /* switches, or pushes, within PATIENCE */
 
@@ -77,7 +77,7 @@ bool weft__steal(weft_cap *cap, struct search found)
     bump(&cap->steals_won, count != 0);
     bump(&cap->threads_stolen, count);
     if (found.is_fast)
-        cap->stint = (struct stint){now, now, cap->collisions, victim->index};
+        cap->stint = (struct stint){now, now, cap->collisions, victim->index, false};
     if (count)
         weft__offer_help(cap->rt, now);
     return count;
@@ -93,17 +93,42 @@ static void record_verdict(weft_cap *cap, weft_ns now, bool paid)
     cap->stint.began = 0;
 }
 
+static bool collides_too_often(const weft_cap *cap, weft_ns now)
+{
+    return (weft_ns)(cap->collisions - cap->stint.collisions) >
+           (now - cap->stint.reviewed) / COLLISION_INTERVAL;
+}
+
 void weft__stint_end(weft_cap *cap, weft_ns now)
 {
+    if (cap->stint.began)
+        record_verdict(cap, now, now - cap->stint.began >= WORTHWHILE && !collides_too_often(cap, now));
+}
+
+void weft__stint_review(weft_cap *cap, weft_ns now)
+{
     struct stint *stint = &cap->stint;
-    if (stint->began) {
-        bool collided =
-            (weft_ns)(cap->collisions - stint->collisions) > (now - stint->reviewed) / COLLISION_INTERVAL;
-        record_verdict(cap, now, now - stint->began >= WORTHWHILE && !collided);
+    if (stint->began && now - stint->reviewed >= WORTHWHILE) {
+        if (collides_too_often(cap, now)) {
+            record_verdict(cap, now, false);
+            stint->retreats = true;
+            cap_raise(cap, ATTEND_PREEMPT);
+        }
+        stint->reviewed = now;
+        stint->collisions = cap->collisions;
     }
 }
 
-void weft__stint_review(weft_cap *cap)
+void weft__stint_retreat(weft_cap *cap)
 {
-    (void)cap;
+    const weft_policy *policy = cap->rt->policy;
+    cap->stint.retreats = false;
+    weft_queue threads;
+    weft_queue_init(&threads);
+    for (size_t had = SIZE_MAX; policy->steal && weft_queue_length(&threads) != had;) {
+        had = weft_queue_length(&threads);
+        policy->steal(cap->policy_state, &threads);
+    }
+    for (weft_link *link; (link = weft_queue_pop_front(&threads));)
+        weft__move_thread(cap, thread_of_link(link), cap->stint.victim);
 }

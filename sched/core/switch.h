@@ -48,6 +48,17 @@ INLINE bool is_on_cpu(const struct thread *t)
     return atomic_load_explicit(&t->on_cpu, memory_order_acquire);
 }
 
+/* Each stack is on a page of its own, so a switch to one that has gone cold waits for a walk of the page
+ * tables. Asking for several ahead of time lets the walks overlap. */
+INLINE void thread_prefetch(const struct thread *t)
+{
+    enum { HOT_STACK_LINES = 4 };
+    __builtin_prefetch(&t->gate);
+    if (state_next(&t->state) == NEXT_RESUME && !is_on_cpu(t))
+        for (unsigned line = 0; line < HOT_STACK_LINES; line++)
+            __builtin_prefetch((const char *)t->context + line * CACHE_LINE);
+}
+
 INLINE void make_current(weft_cap *cap, struct thread *t)
 {
     cap->current = t;

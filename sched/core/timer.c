@@ -52,8 +52,10 @@ weft_ns weft__timers_refresh(struct timers *timers)
 
 static void fire_slot(weft_cap *cap, unsigned queue)
 {
-    for (weft_waiter *timer; (timer = gate_claim(cap, &cap->timers.gate, queue));)
+    for (weft_waiter *timer; (timer = gate_claim(cap, &cap->timers.gate, queue));) {
+        thread_prefetch(waiter_thread(timer));
         waiter_wake(cap, timer, timer->clause < 0 ? WEFT_ETIMEDOUT : 0, 0);
+    }
 }
 
 /* Spread a coarse slot over the finer levels. */

@@ -76,7 +76,8 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now);
 bool weft__steal(weft_cap *cap, struct search found);
 
 /* Judge its last steal: at a tick, and when it has run out of work. */
-void weft__stint_review(weft_cap *cap);
+void weft__stint_review(weft_cap *cap, weft_ns now);
+void weft__stint_retreat(weft_cap *cap);
 void weft__stint_end(weft_cap *cap, weft_ns now);
 
 /* core/handoff.c: see Note [Foreign calls]. */

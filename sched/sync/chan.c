@@ -130,19 +130,11 @@ int weft_chan_close(weft_chan *c)
     return weft_gate_apply(c, close_chan, NULL);
 }
 
-static int check_unused(weft_cap *cap, void *object, weft_word *unused)
-{
-    (void)unused;
-    return weft_gate_has_waiter(cap, object, RECEIVERS) || weft_gate_has_waiter(cap, object, SENDERS)
-               ? WEFT_EBUSY
-               : 0;
-}
-
 int weft_chan_destroy(weft_chan *c)
 {
     if (!c)
         return 0;
-    int error = current_cap()->rt ? weft_gate_apply(c, check_unused, NULL) : check_unused(NULL, c, NULL);
+    int error = weft_gate_retire(&c->gate);
     if (!error) {
         weft_allocator allocator = c->allocator;
         release(&allocator, c, size_of_chan(c->capacity));
