@@ -32,7 +32,8 @@ def cpus_of(figures: Figures, *names: str | None) -> str:
 
 
 def best(figures: Figures, names: Iterable[str]) -> str | None:
-    return min((name for name in names if name in figures), key=lambda name: figures[name].value, default=None)
+    ranked = sorted((figures[name].value, name) for name in names if name in figures)
+    return ranked[0][1] if ranked else None
 
 
 def lead(figures: Figures, ours: Iterable[str], theirs: Iterable[str]) -> float | None:
