@@ -6,7 +6,7 @@
 #ifndef WEFT_POLICY_H
 #define WEFT_POLICY_H
 
-#include <weft/select.h>
+#include <weft/runtime.h>
 
 typedef enum weft_cause {
     WEFT_CAUSE_SPAWNED, /* it has not run yet, though it may have been stolen */
@@ -40,6 +40,11 @@ typedef struct weft_policy {
     /* Move threads that are not pinned from a busy capability to `loot`. Default: nothing is ever stolen. */
     void (*steal)(void *state, weft_queue *loot);
 
+    /* Push instead of waiting for thieves: move one capability's share of the threads that are not pinned to
+     * `gift`, given that `idle` are still to be served. Called before a pick, while more than one is queued.
+     * If there is no `steal`, it is also called behind a thread that has outrun its time slice. */
+    void (*share)(void *state, weft_queue *gift, unsigned idle);
+
     /* An idle capability takes a glance, waits a few microseconds, and steals if work has been overdue since.
      * It calls both at any time. Default: any queued thread is overdue. */
     uint64_t (*glance)(const void *state);
@@ -49,14 +54,26 @@ typedef struct weft_policy {
     void (*tick)(void *state);
 } weft_policy;
 
-/* A policy that ships with weft, or NULL. The kernel inlines "default"; a copy of it goes through the
+/* A policy that ships with weft ("default", "ghc" or "go"), or NULL. The kernel inlines "default"; a copy of it goes through the
  * same indirection as any other. */
 WEFT_API const weft_policy *weft_policy_named(const char *name);
 
+/* Put config->policy through trials in a simulation, with config->fields, and check every answer that it gives
+ * and that no thread starves. `prepare` may be NULL; it is called with each new runtime.
+ * Caller:  as for weft_run().
+ * Returns: WEFT_EINVAL, with the broken rule in weft_error_detail(); or a failure of weft_create() or weft_spawn(). */
+WEFT_API int weft_policy_check(const weft_config *config, void (*prepare)(weft_runtime *rt));
+
 WEFT_API bool weft_link_is_pinned(const weft_link *thread);
+
+/* For `place`: the capability on which the thread last ran, or was spawned. */
+WEFT_API unsigned weft_link_last_cap(const weft_link *thread);
 
 /* Move up to `most` threads that are not pinned from the front of `from` to the back of `loot`. */
 WEFT_API void weft_queue_steal(weft_queue *from, weft_queue *loot, size_t most);
+
+/* The same for half of them, rounded up, but at most 128: the victim stands still while a thief walks its queue. */
+WEFT_API void weft_queue_steal_half(weft_queue *from, weft_queue *loot);
 
 static inline void weft_queue_init(weft_queue *queue)
 {

@@ -38,6 +38,8 @@ typedef struct weft_config {
     weft_ns era_period;               /* how often the era advances by itself; default: never */
     const struct weft_field *fields;  /* see <weft/fields.h> */
     size_t field_count;
+    uint64_t seed; /* WEFT_SEED: if not 0, the runtime is simulated; see <weft/sim.h> */
+    const struct weft_sim_model *sim_model;
     weft_hooks hooks;
     weft_allocator allocator;
 } weft_config;

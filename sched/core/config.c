@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/runtime.h"
+#include "core/sim.h"
 #include "os/cpus.h"
 #include "os/error.h"
 #include "os/memory.h"
@@ -11,7 +11,7 @@
 #define DEFAULT_STACK_SIZE ((size_t)256 << 10)
 #define DEFAULT_TIME_SLICE (2 * WEFT_MS)
 
-enum { DEFAULT_FOREIGN_LIMIT = 1024, LONGEST_SETTING = 64 };
+enum { DEFAULT_FOREIGN_LIMIT = 1024, DEFAULT_SIMULATED_CAPS = 4, LONGEST_SETTING = 64 };
 
 /* Copy a variable's value without the spaces around it. False if it is unset or blank. */
 static bool read_setting(const char *name, char text[LONGEST_SETTING])
@@ -28,6 +28,18 @@ static bool read_setting(const char *name, char text[LONGEST_SETTING])
     return length;
 }
 
+static int resolve_seed(weft_config *config)
+{
+    char text[LONGEST_SETTING], *end;
+    if (!config->seed && read_setting("WEFT_SEED", text)) {
+        errno = 0;
+        config->seed = strtoull(text, &end, 10);
+        if (*end || *text == '-' || errno || !config->seed)
+            return weft__fail(WEFT_ECONFIG, "WEFT_SEED is \"%s\", not a number from 1 to 2^64 - 1", text);
+    }
+    return config->seed ? weft__sim_check_config(config) : 0;
+}
+
 static int resolve_caps(weft_config *config)
 {
     char text[LONGEST_SETTING], *end;
@@ -42,7 +54,7 @@ static int resolve_caps(weft_config *config)
                               WEFT_MAX_CAPS);
         config->caps = caps;
     } else if (!config->caps) {
-        unsigned cpus = weft__usable_cpus();
+        unsigned cpus = config->seed ? DEFAULT_SIMULATED_CAPS : weft__usable_cpus(); /* a seed must travel */
         config->caps = cpus < WEFT_MAX_CAPS ? cpus : WEFT_MAX_CAPS;
     }
     if (config->caps > WEFT_MAX_CAPS)
@@ -89,7 +101,7 @@ int weft__config_resolve(weft_config *config)
     if (config->eventlog && !*config->eventlog)
         config->eventlog = NULL;
     int error = resolve_sizes(config);
-    if (error || (error = resolve_caps(config)))
+    if (error || (error = resolve_seed(config)) || (error = resolve_caps(config)))
         return error;
     return resolve_policy(config);
 }

@@ -3,7 +3,6 @@
 #include "core/switch.h"
 
 enum { LONG_QUEUE = 2048 }; /* more stacks than a TLB holds */
-enum { MOST_STOLEN = 128 }; /* from each queue: the victim stands still while the thief walks it */
 
 void weft__default_promote_oldest(struct default_queues *queues)
 {
@@ -53,17 +52,11 @@ static size_t length(const void *state)
     return weft_queue_length(&queues->ready) + weft_queue_length(&queues->fresh);
 }
 
-static void steal_half(weft_queue *from, weft_queue *loot)
-{
-    size_t half = (weft_queue_length(from) + 1) / 2;
-    weft_queue_steal(from, loot, half < MOST_STOLEN ? half : MOST_STOLEN);
-}
-
 static void steal(void *state, weft_queue *loot)
 {
     struct default_queues *queues = state;
-    steal_half(&queues->ready, loot);
-    steal_half(&queues->fresh, loot);
+    weft_queue_steal_half(&queues->ready, loot);
+    weft_queue_steal_half(&queues->fresh, loot);
 }
 
 /* Note where the ready queue ends, and which fresh thread is oldest. All loads are relaxed: these are hints. */

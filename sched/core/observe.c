@@ -1,6 +1,6 @@
 #include "core/observe.h"
 
-#include "core/runtime.h"
+#include "core/sim.h"
 #include "core/tracing.h"
 
 void weft__observe_refresh(weft_cap *cap)
@@ -16,6 +16,8 @@ void weft__observe_refresh(weft_cap *cap)
 void weft__observe_spawn(weft_cap *cap, struct thread *t)
 {
     weft__fields_construct(cap->rt, WEFT_PER_THREAD, t);
+    if (is_simulated(cap->rt))
+        weft__sim_note_spawn(cap, t);
     if (cap->trace)
         weft__trace_spawn(cap, t);
 }

@@ -50,7 +50,8 @@ static unsigned destination_of(weft_cap *cap, struct thread *t, weft_cause cause
 static void wake_helper_for(weft_cap *cap, const struct thread *t)
 {
     bool runs_next = !cap->current || cap->current == t;
-    if (state_is_pinned(&t->state) || (runs_next && cap->rt->policy->length(cap->policy_state) < 2))
+    const weft_policy *policy = cap->rt->policy;
+    if (state_is_pinned(&t->state) || !policy->steal || (runs_next && policy->length(cap->policy_state) < 2))
         return;
     atomic_fetch_and_explicit(&cap->on_push, ~DIVERT_HUNGRY, memory_order_relaxed);
     weft__wake_helper(cap->rt);

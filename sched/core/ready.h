@@ -23,4 +23,13 @@ void weft__move_thread(weft_cap *cap, struct thread *t, unsigned to);
 
 void weft__flush_outbox(weft_cap *cap);
 
+/* core/policy.c */
+
+/* The next thread, by a policy that is not inlined. */
+struct thread *weft__policy_pick(weft_cap *cap);
+
+/* Whether a thief may have threads of `victim` now, which is a hint; and taking them, as its visitor. */
+bool weft__policy_lets_go(const weft_cap *victim);
+void weft__policy_take(weft_cap *victim, weft_queue *loot);
+
 #endif

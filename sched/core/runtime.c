@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "core/lifetime.h"
+#include "core/sim.h"
 #include "core/tracing.h"
 #include "os/error.h"
 #include "os/fence.h"
@@ -22,12 +23,13 @@ static void watch_forks(void)
 
 int weft__runtime_check(const weft_runtime *rt)
 {
-    return !rt ? WEFT_EINVAL : rt->forks != forks ? WEFT_EFORKED : 0;
+    if (!rt || rt->forks != forks)
+        return rt ? WEFT_EFORKED : WEFT_EINVAL;
+    return is_simulated(rt) ? weft__sim_check_caller(rt) : 0;
 }
 
 static void configure(weft_runtime *rt, const weft_config *config)
 {
-    rt->platform = &weft__native_platform;
     rt->policy = config->policy;
     rt->allocator = config->allocator;
     rt->hooks = config->hooks;
@@ -35,7 +37,8 @@ static void configure(weft_runtime *rt, const weft_config *config)
     rt->foreign_limit = config->foreign_limit;
     rt->hosted = config->hosted;
     rt->forks = forks;
-    rt->has_remote_fence = !has_thread_sanitizer() && enable_remote_fence(); /* it cannot follow membarrier */
+    /* ThreadSanitizer cannot follow membarrier, and one OS thread has no use for it. */
+    rt->has_remote_fence = !has_thread_sanitizer() && !is_simulated(rt) && enable_remote_fence();
     rt->bell = rt->host_fd = -1;
     weft_ns next_era;
     if (!__builtin_add_overflow(rt->platform->now(rt->platform), config->era_period, &next_era)) {
@@ -53,6 +56,8 @@ static void configure(weft_runtime *rt, const weft_config *config)
 static int build(weft_runtime *rt, const weft_config *config)
 {
     int error = weft__fields_lay_out(rt, config->fields, config->field_count);
+    if (is_simulated(rt))
+        weft__sim_extend_threads(rt);
     if (error || (error = weft__table_init(rt)) || (error = weft__trace_open(rt, config)))
         return error;
     if (!(rt->lent = weft__worker_create(rt)))
@@ -80,6 +85,8 @@ static int dismantle(weft_runtime *rt)
         close(rt->bell);
     if (rt->host_fd >= 0)
         close(rt->host_fd);
+    if (is_simulated(rt))
+        weft__sim_destroy(rt->platform);
     weft_allocator allocator = rt->allocator;
     release(&allocator, rt, sizeof *rt);
     return error;
@@ -102,8 +109,10 @@ int weft_create_stamped(uint64_t stamp, const weft_config *given, weft_runtime *
     if (error)
         return error;
     weft_runtime *rt = weft__allocate_zeroed(&config.allocator, sizeof *rt);
-    if (!rt)
+    if (!rt || !(rt->platform = config.seed ? weft__sim_create(rt, &config) : &weft__native_platform)) {
+        release(&config.allocator, rt, sizeof *rt);
         return WEFT_ENOMEM;
+    }
     configure(rt, &config);
     if ((error = build(rt, &config)))
         dismantle(rt);

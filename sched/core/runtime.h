@@ -133,7 +133,7 @@ INLINE bool cap_has_work(const weft_cap *cap, weft_ns now)
 
 /* core/runtime.c */
 
-/* Returns: 0, WEFT_EINVAL for NULL, or WEFT_EFORKED. */
+/* Returns: 0, WEFT_EINVAL for NULL, WEFT_EFORKED, or WEFT_ENOTSUP for another OS thread's simulation. */
 int weft__runtime_check(const weft_runtime *rt);
 
 /* Claim the runtime for `goal`, or give WEFT_EBUSY or WEFT_ECONTEXT; then run it; and let it go. */

@@ -49,7 +49,7 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
                    (was_inside && peek(&other->presence) == PRESENCE_INSIDE);
     bool overdue = policy->overdue ? policy->overdue(other->policy_state, glance) : cap_has_queued(other);
     bool unserved = peek(&other->attention) & ATTEND_INBOX || peek(&other->timers.due) <= began;
-    overdue &= policy->steal != NULL;
+    overdue &= weft__policy_lets_go(other);
     bool robs = is_fast ? overdue && *now >= peek(&cap->rt->calm_until) : overdue || unserved;
     return (struct search){robs ? other : NULL, is_fast};
 }
@@ -63,8 +63,7 @@ bool weft__steal(weft_cap *cap, struct search found)
     weft__visit_begin(victim);
     weft_ns now = cap_now(cap);
     weft__do_chores(victim, now);
-    if (cap->rt->policy->steal)
-        cap->rt->policy->steal(victim->policy_state, &loot);
+    weft__policy_take(victim, &loot);
     if (cap_has_queued(victim) && !peek(&victim->active))
         cap_nudge(victim, 0); /* it went to sleep before the chores were done */
     weft__visit_end(victim);

@@ -23,9 +23,9 @@ struct thread *weft__pick(weft_cap *cap)
     bool chores_are_due = peek(&cap->switches) % SWITCHES_PER_CHORES == 0;
     if (chores_are_due && (peek(&cap->timers.due) != NEVER || event_source(cap->rt)))
         weft__do_chores(cap, cap_now(cap));
-    if (cap->diverted & DIVERT_ONCE)
-        return NULL;
-    return thread_of_link(cap->rt->policy->pick(cap->policy_state));
+    if (cap->diverted & (DIVERT_ONCE | DIVERT_POLICY))
+        return cap->diverted & DIVERT_ONCE ? NULL : weft__policy_pick(cap);
+    return thread_of_link(default_pick(&cap->queues));
 }
 
 /* The context that runs a thread which is off its stack; NULL if only the worker's loop can run it. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/observe.h"
+#include "core/sim.h"
 #include "os/error.h"
 #include "trace/eventlog.h"
 
@@ -11,6 +12,10 @@ int weft__trace_open(weft_runtime *rt, const weft_config *config)
     if (!config->eventlog)
         return 0;
     eventlog_config log = {.path = config->eventlog, .caps = config->caps, .max_caps = WEFT_MAX_CAPS};
+    if (is_simulated(rt)) {
+        log.clock = weft__sim_clock;
+        log.clock_arg = rt->platform;
+    }
     int error = weft__eventlog_open(&log, &rt->eventlog);
     if (error == WEFT_ETRACE)
         weft__fail(error, "cannot write the eventlog %s: %s", log.path, weft_strerror(WEFT_ERRNO(errno)));
@@ -36,8 +41,10 @@ void weft__trace_add_cap(weft_cap *cap)
 
 void weft__trace_worker_takes(struct worker *worker, weft_cap *cap)
 {
-    if (worker->rt->eventlog && !worker->task)
-        weft__eventlog_task_create(worker->rt->eventlog, worker->task = gettid(), cap->index, gettid());
+    if (worker->rt->eventlog && !worker->task) {
+        worker->task = is_simulated(worker->rt) ? weft__sim_os_thread_id(worker->rt) : (uint64_t)gettid();
+        weft__eventlog_task_create(worker->rt->eventlog, worker->task, cap->index, worker->task);
+    }
 }
 
 void weft__trace_worker_departs(struct worker *worker)

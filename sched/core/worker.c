@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "core/sim.h"
 #include "core/tracing.h"
 #include "os/error.h"
 #include "os/memory.h"
@@ -37,7 +38,9 @@ void weft__worker_destroy(struct worker *worker)
 void weft__worker_arrive(struct worker *worker)
 {
     stack_t present;
-    worker->uses_signal_stack = sigaltstack(NULL, &present) == 0 && present.ss_flags & SS_DISABLE;
+    bool has_os_thread = !is_simulated(worker->rt) || worker == worker->rt->lent;
+    worker->uses_signal_stack =
+        has_os_thread && sigaltstack(NULL, &present) == 0 && present.ss_flags & SS_DISABLE;
     if (worker->uses_signal_stack)
         sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, NULL);
     worker->running_fiber = &worker->fiber;
