@@ -119,7 +119,7 @@ struct weft_cap {
     _Atomic uint64_t foreign_call; /* the serial number of the one in progress, or 0; see core/handoff.c */
     uint64_t foreign_calls_made;
     struct event_buffer *trace; /* NULL unless tracing */
-    weft_ns next_poll, next_tick;
+    weft_ns next_poll, next_tick, alarm;
     unsigned countdown; /* of safepoints, for ATTEND_COUNT */
     uint64_t random;
     uint64_t collisions; /* times that it found a gate locked */

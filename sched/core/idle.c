@@ -8,12 +8,15 @@
  *
  * Work that a running capability pushes for itself needs no wake-up to be run, only to be run sooner. So
  * that side is all hints. A capability that goes to sleep marks the others DIVERT_HUNGRY, and the next push
- * there wakes it. If it then finds threads handing off faster than it could help, it sleeps without asking
- * again, and the monitor asks for it a tick later. A hand-off thus costs no system call, and work behind
- * a busy thread waits a few microseconds, or at worst a tick. */
+ * there wakes it. If it then finds threads handing off faster than it could help, or keeps being woken for
+ * nothing, it sleeps without asking again, and the monitor asks for it a tick later. A hand-off thus costs no
+ * system call, and work behind a busy thread waits as long as a wake-up takes, or at worst a tick. */
 #include "core/switch.h"
 
-#define SEARCH_TIME (20 * WEFT_US) /* about the cost of sleeping and being woken */
+#define SEARCH_TIME (20 * WEFT_US)        /* about the cost of sleeping and being woken */
+#define SHORTEST_ALARM_GAP (50 * WEFT_US) /* denser timers would cost more in waking than in running */
+
+enum { MOST_FALSE_ALARMS = 3 };
 
 bool weft__wake_helper(weft_runtime *rt)
 {
@@ -72,13 +75,11 @@ static struct search search(weft_cap *cap)
     while (!found.victim) {
         if (has_own_work(cap, now)) {
             found.victim = cap;
-        } else if (now >= end || peek(&cap->attention) & (ATTEND_STOP | ATTEND_DISABLED) ||
+        } else if (now >= end || found.is_fast || peek(&cap->attention) & (ATTEND_STOP | ATTEND_DISABLED) ||
                    !others_are_busy(cap)) {
             break;
         } else {
-            bool saw_fast = found.is_fast;
             found = weft__look_for_victim(cap, &now);
-            found.is_fast |= saw_fast && !found.victim;
         }
     }
     atomic_fetch_sub_explicit(&cap->rt->searching, 1, memory_order_relaxed);
@@ -116,25 +117,35 @@ static bool give_up(weft_cap *cap)
     return gives_up;
 }
 
+static weft_ns next_alarm(weft_cap *cap)
+{
+    weft_ns due = peek(&cap->timers.due), earliest = cap->alarm + SHORTEST_ALARM_GAP;
+    if (due == NEVER)
+        return NEVER;
+    bool has_rung = cap->alarm <= cap_now(cap);
+    return cap->alarm = has_rung && due < earliest ? earliest : due;
+}
+
 static bool rest(weft_cap *cap, bool asks)
 {
-    for (;;) {
+    for (unsigned false_alarms = 1;; false_alarms++) {
         uint32_t attention = atomic_load(&cap->attention);
         bool paused = attention & ATTEND_STOP, may_help = !(attention & (ATTEND_STOP | ATTEND_DISABLED));
         if (paused && give_up(cap))
             return false;
         if (asks && may_help) {
             FOR_EACH_CAP (other, cap->rt)
-                ask_to_be_woken(other);
+                if (other != cap)
+                    ask_to_be_woken(other);
         }
-        bool readable = sleep_until(cap, paused ? NEVER : peek(&cap->timers.due), may_help);
+        bool readable = sleep_until(cap, paused ? NEVER : next_alarm(cap), may_help);
         struct search found = readable ? (struct search){.victim = cap} : search(cap);
         if (found.victim && weft__activate(cap)) {
             if (found.victim != cap)
                 weft__steal(cap, found);
             return true;
         }
-        asks = !found.is_fast;
+        asks = paused || (!found.is_fast && false_alarms < MOST_FALSE_ALARMS);
     }
 }
 

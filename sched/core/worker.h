@@ -66,7 +66,8 @@ bool weft__offer_help(weft_runtime *rt, weft_ns now);
 
 struct search {
     weft_cap *victim;
-    bool is_fast; /* it, or one that was passed over, switches many times in a few microseconds */
+    bool
+        is_fast; /* it, or the one that was passed over, switches or pushes many times in a few microseconds */
 };
 
 /* Watch the others for a few microseconds, and find one whose work is waiting. */
