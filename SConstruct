@@ -62,4 +62,4 @@ Alias("install", [
 tarball = "git archive --prefix=weft-$VERSION/ -o $TARGET HEAD"
 Alias("dist", AlwaysBuild(env.Command("build/weft-${VERSION}.tar.gz", [], tarball)))
 AlwaysBuild(env.Alias("where", [], Action(lambda target, source, env: print(env["BUILD"]), None)))
-Alias("compdb", env.CompilationDatabase("compile_commands.json", COMPILATIONDB_PATH_FILTER="*/obj/*"))
+Alias("compdb", env.CompilationDatabase(COMPILATIONDB_PATH_FILTER=f"{env.Dir('$BUILD').path}/obj/*"))

@@ -55,14 +55,20 @@ GHC_PATH(maybePerformBlockedException, after_run)
     return ARM(6);
 }
 
+/* Not in GHC: a `by_shift` path keeps the numbers, but tests them as flags are tested. */
+GHC_PATH(tryWakeupThread_by_shift, wake)
+{
+    return WHY_IN_MASK(t, BLOCKED_ON_MVAR)                       ? ARM(1)
+           : WHY_IN_MASK(t, BlockedOnBlackHole, ThreadMigrating) ? ARM(2)
+           : WHY_IN(t, BlockedOnSTM)                             ? ARM(3)
+           : WHY_IN(t, BlockedOnMsgThrowTo)                      ? ARM(4)
+                                                                 : ARM(5);
+}
+
 GHC_PATH(tryWakeupThread, wake)
 {
 #if TSO_WHY_IS_FLAGS
-    return WHY_IN(t, BLOCKED_ON_MVAR)                       ? ARM(1)
-           : WHY_IN(t, BlockedOnBlackHole, ThreadMigrating) ? ARM(2)
-           : WHY_IN(t, BlockedOnSTM)                        ? ARM(3)
-           : WHY_IN(t, BlockedOnMsgThrowTo)                 ? ARM(4)
-                                                            : ARM(5);
+    return tryWakeupThread_by_shift(t, turn);
 #else
     switch (tso_why(t)) {
     case BlockedOnMVar:
@@ -98,16 +104,10 @@ GHC_PATH(scavengeTSO, scan)
     return WHY_IN(t, NotBlocked, BLOCKED_ON_MVAR, BlockedOnBlackHole, BlockedOnMsgThrowTo) ? ARM(1) : ARM(2);
 }
 
-/* Not in GHC: the same test with numbers kept, but written as one shift of a constant. */
 GHC_PATH(scavengeTSO_by_shift, scan)
 {
-#if TSO_WHY_IS_FLAGS
-    return scavengeTSO(t, turn);
-#else
-    unsigned members = 1 << NotBlocked | 1 << BlockedOnMVar | 1 << BlockedOnMVarRead |
-                       1 << BlockedOnIOCompletion | 1 << BlockedOnBlackHole | 1 << BlockedOnMsgThrowTo;
-    return members >> tso_why(t) & 1 ? ARM(1) : ARM(2);
-#endif
+    return WHY_IN_MASK(t, NotBlocked, BLOCKED_ON_MVAR, BlockedOnBlackHole, BlockedOnMsgThrowTo) ? ARM(1)
+                                                                                                : ARM(2);
 }
 
 GHC_PATH(traverseWeakPtrList, scan)

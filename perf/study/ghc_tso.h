@@ -77,18 +77,27 @@ INLINE struct tso tso_make(unsigned next, unsigned why, unsigned flags, bool thr
 
 #endif
 
-/* Is why_blocked one of up to seven reasons? For numbers the optimiser picks the code, as it does in GHC. */
-#define WHY_IN(t, ...) WHY_IN_PADDED(tso_why(t), __VA_ARGS__, NONE, NONE, NONE, NONE, NONE, NONE, NONE)
+/* Is why_blocked one of up to seven reasons? For numbers, WHY_IN leaves the choice of code to the optimiser,
+ * as GHC does, and WHY_IN_MASK turns the number into a flag by a shift. For flags they are the same. */
+#define WHY_IN(t, ...) \
+    WITH_SEVEN(WHY_COMPARED, tso_why(t), __VA_ARGS__, NONE, NONE, NONE, NONE, NONE, NONE, NONE)
+#define WHY_IN_MASK(t, ...) \
+    WITH_SEVEN(WHY_MASKED, tso_why(t), __VA_ARGS__, NONE, NONE, NONE, NONE, NONE, NONE, NONE)
+#define WITH_SEVEN(test, w, a, b, c, d, e, f, g, ...) test(w, a, b, c, d, e, f, g)
+#define WHY_MASKED(w, a, b, c, d, e, f, g) \
+    ((FLAG(w) & (FLAG(a) | FLAG(b) | FLAG(c) | FLAG(d) | FLAG(e) | FLAG(f) | FLAG(g))) != 0)
+
 #if TSO_WHY_IS_FLAGS
 enum { NONE = 0 };
-#define WHY_IN_PADDED(w, a, b, c, d, e, f, g, ...) (((w) & ((a) | (b) | (c) | (d) | (e) | (f) | (g))) != 0)
+#define FLAG(why) (why)
+#define WHY_COMPARED WHY_MASKED
 #define tso_why_number(t) __builtin_ctz(tso_why(t))
 #else
-enum { NONE = -1 };
-#define WHY_IS(w, a) ((int)(a) != NONE && (int)(w) == (int)(a))
-#define WHY_IN_PADDED(w, a, b, c, d, e, f, g, ...)                                                   \
-    (WHY_IS(w, a) || WHY_IS(w, b) || WHY_IS(w, c) || WHY_IS(w, d) || WHY_IS(w, e) || WHY_IS(w, f) || \
-     WHY_IS(w, g))
+enum { NONE = 31 };
+#define FLAG(why) (1U << (why))
+#define IS(w, a) ((int)(a) != NONE && (int)(w) == (int)(a))
+#define WHY_COMPARED(w, a, b, c, d, e, f, g) \
+    (IS(w, a) || IS(w, b) || IS(w, c) || IS(w, d) || IS(w, e) || IS(w, f) || IS(w, g))
 #define tso_why_number(t) tso_why(t)
 #endif
 

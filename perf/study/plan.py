@@ -18,7 +18,7 @@ from .programs import ROOT, Build, Catalogue, run
 from .results import Benchmark, Contestant, Results, StudyError
 
 MOST_LINK_ORDERS = 16
-SWEPT_PATHS = ("scan", "tryWakeupThread", "throwToMsg", "scavengeTSO")
+SWEPT_PATHS = ("scan", "tryWakeupThread", "tryWakeupThread_by_shift", "throwToMsg", "scavengeTSO")
 # A run of each takes some milliseconds, and none has more stacks than Linux 6.1 can guard.
 WORKLOAD_SIZES = {
     "yield": (1000, 500_000), "ring": (503, 251_500), "spawn": (1000, 200_000), "skynet": (10, 100_000),

@@ -41,14 +41,14 @@ def draw(axes: Any, results: Results, rows: list[Row], places: list[float], upri
 
 def label_ratios(axis: Any, limits: tuple[float, float]) -> None:
     steps = (1, 1.5, 2, 3, 5, 7) if limits[1] / limits[0] > 2.5 else (1, 1.1, 1.2, 1.4, 1.6, 2, 5, 6, 7, 8, 9)
-    axis.set_major_locator(LogLocator(subs=steps if limits[1] / limits[0] < 50 else (1,)))
+    axis.set_major_locator(LogLocator(subs=steps if limits[1] / limits[0] < 30 else (1, 3)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 
 
 def forest(results: Results, level: str) -> Figure:
     benchmarks, compared = results.benchmarks(level), series(results, results.rows(level))
-    figure = Figure((10, 1.3 + len(benchmarks) * (0.12 + 0.06 * len(compared))), layout="constrained")
+    figure = Figure((10, 1.6 + len(benchmarks) * (0.12 + 0.06 * len(compared))), layout="constrained")
     axes = figure.subplots()
     for index, rows in enumerate(compared.values()):
         shift = 0.8 * ((index + 0.5) / len(compared) - 0.5)
@@ -58,8 +58,9 @@ def forest(results: Results, level: str) -> Figure:
     axes.set_yticks(range(len(benchmarks)), [f"{each.name}  {each.input}" for each in benchmarks])
     axes.hlines([place + 0.5 for place in range(len(benchmarks))], 0, 1, "#eeeeee", linewidth=0.6,
                 transform=axes.get_yaxis_transform())
+    axes.tick_params(top=True, labeltop=True)
     label_ratios(axes.xaxis, axes.get_xlim())
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=2, ncols=3, frameon=False)
     return figure
 
 
@@ -72,7 +73,8 @@ def sweep(results: Results) -> Figure:
             bits = [results.about["sequences"][f"entropy {path} {row.benchmark.input}"]["entropy"] for row in its_rows]
             draw(axes, results, its_rows, bits, upright=True)
         axes.axhspan(1 / MARGIN, MARGIN, color="#e8e8e8", zorder=0)
-        axes.set(title=path, xlabel="bits a state", yscale="log")
+        axes.set_title(path, fontsize=9)
+        axes.set(xlabel="bits a state", yscale="log")
     first = figure.axes[0]
     first.set_ylabel("time ratio: lower is faster")
     label_ratios(first.yaxis, first.get_ylim())

@@ -13,8 +13,8 @@ FORMAT, VERSION = "weft-study", 1
 LEVELS = {
     "kernel": "weft's own hot paths, on recorded states",
     "ghc": "Models of the tests that GHC makes, on the same states",
-    "replay": "Both, on the stop reasons of a given eventlog",
-    "entropy": "Both, on made-up states that are ever harder to predict",
+    "replay": "The hot paths and the models, on the stop reasons of a given eventlog",
+    "entropy": "Paths on made-up states that are ever harder to predict",
     "workloads": "Whole workloads, through the public API",
     "load": "Tail latency under open-loop load, and fairness",
 }

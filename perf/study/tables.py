@@ -5,7 +5,7 @@ from typing import Iterable
 
 import tabulate
 
-from .results import LEVELS, Results, Row, StudyError
+from .results import LEVELS, Results, Row, StudyError, Summary
 from .stats import CONFIDENCE, MARGIN, VERDICTS, holm, unpaired
 
 COUNTS = {"instructions": "instr", "conditional": "cond", "indirect": "indir", "mispredictions": "mispred"}
@@ -60,7 +60,7 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{round(100 * value)}%"
 
 
-def comparison(row: Row) -> list[str]:
+def comparison(row: Row | Summary) -> list[str]:
     saved = "" if row.contestant.control else percent(row.branches_saved)
     return [saved, str(row.ratio), row.ratio.verdict] if row.ratio else ["", "", ""]
 
@@ -88,11 +88,11 @@ def level_table(results: Results, level: str) -> Table:
 def summary_table(results: Results) -> Table:
     cells = [[
         level if index == 0 else "", results.name(each.contestant), results.name(each.baseline),
-        percent(each.branches_saved), str(each.ratio), each.ratio.verdict,
+        *comparison(each),
         *(str(each.verdicts[verdict]) for verdict in VERDICTS),
     ] for level in results.levels() for index, each in enumerate(results.summaries(level))]
     headers = ["level", "contestant", "against", "branches saved", "time ratio", "verdict", *VERDICTS]
-    return Table("Summary: the mean over each level's benchmarks, and how many had each verdict", headers, cells, 3)
+    return Table("Summary: each level's mean, and how many of its benchmarks had each verdict", headers, cells, 3)
 
 
 def noise_floors(results: Results) -> Iterable[str]:

@@ -38,9 +38,14 @@ def tree(request, tmp_path_factory):
     return folder / "weft"
 
 
+def bootstrap(tree, *arguments):
+    """The second tree takes from a cache whatever it has in common with the first."""
+    return run(tree / "bootstrap", *arguments, cwd=tree.parent, env={"WEFT_CACHE": f"{tree}/../../cache"}, timeout=900)
+
+
 @pytest.fixture(scope="module")
 def prefix(tree):
-    run(tree / "bootstrap", "lib", "-Qs", "install", "state=packed", f"prefix={tree.parent}/prefix", timeout=900)
+    bootstrap(tree, "lib", "-Qs", "install", "state=packed", f"prefix={tree.parent}/prefix")
     return tree.parent / "prefix"
 
 
@@ -82,8 +87,8 @@ def test_the_elf_notes_claim_no_shadow_stack_and_the_stack_is_not_executable(pre
 
 
 def test_the_study_runs_and_knows_its_commit(tree):
-    done = run(tree / "bootstrap", "study", "--states", "packed", "--levels", "workloads", "--workloads", "ring:2:2000",
-               "--rounds", "2", "--out", "out", cwd=tree.parent, timeout=900)
+    done = bootstrap(tree, "study", "--states", "packed", "--levels", "workloads", "--workloads", "ring:2:2000",
+                     "--rounds", "2", "--out", "out")
     assert "packed again" in done.stdout
     commit = json.loads((tree.parent / "out/results.json").read_text())["about"]["commit"]
     assert run("git", "rev-parse", "HEAD", cwd=ROOT).stdout.startswith(commit)
