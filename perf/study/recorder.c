@@ -27,7 +27,7 @@ static void write_sample(enum site site, const struct state *s)
     };
     if (!files[site])
         files[site] = fopen(names[site], "wb");
-    if (!files[site] || fwrite_unlocked(&sample, sizeof sample, 1, files[site]) != 1)
+    if (!files[site] || fwrite(&sample, sizeof sample, 1, files[site]) != 1)
         error(EXIT_FAILURE, errno, "cannot record to %s", names[site]);
 }
 
