@@ -31,6 +31,7 @@ typedef struct weft_config {
     unsigned caps;          /* WEFT_CAPS; default: the CPUs that affinity and the cgroup quota allow */
     size_t stack_size;      /* default: 256 KiB */
     const char *eventlog;   /* WEFT_EVENTLOG: the path of a GHC eventlog to write */
+    const char *counters;   /* WEFT_COUNTERS: perf events to charge to threads; see <weft/trace.h> */
     weft_ns time_slice;     /* default: 2 ms */
     unsigned foreign_limit; /* long foreign calls at once, beyond which callers wait; default: 1,024 */
     const struct weft_policy *policy; /* WEFT_POLICY; see <weft/policy.h> */

@@ -9,7 +9,7 @@
 
 enum {
     WEFT_TRACE_THREADS = 1, /* create, label, run, stop, wake and migrate */
-    WEFT_TRACE_USER = 2,    /* messages, markers, spans and censuses */
+    WEFT_TRACE_USER = 2,    /* messages, markers, spans and censuses; readers need THREADS for the spans */
     WEFT_TRACE_RUNTIME = 4, /* world stops, sparks and OS threads */
     WEFT_TRACE_STACKS = 8,  /* the calls that led to each wait, at microseconds a wait; implies THREADS */
     WEFT_TRACE_DEFAULT = WEFT_TRACE_THREADS | WEFT_TRACE_USER | WEFT_TRACE_RUNTIME,
@@ -25,7 +25,7 @@ typedef struct weft_trace_opts {
 
 /* Start a trace that goes to `path`, and begins with every live thread's label and reasons. `opts` may be NULL.
  * A write that fails later ends the trace, never the program. weft_error_detail() names the cause of a failure.
- * Caller:  anyone. It waits until every running thread has reached a safepoint.
+ * Caller:  anyone. It holds up the scheduler while it lists the threads, but needs no safepoint.
  * Returns: WEFT_EBUSY if a trace is running, WEFT_ETRACE, WEFT_EINVAL, WEFT_ELIMIT or WEFT_ENOMEM. */
 WEFT_API int weft_trace_start(weft_runtime *rt, const char *path, const weft_trace_opts *opts);
 
@@ -36,14 +36,14 @@ WEFT_API int weft_trace_stop(weft_runtime *rt);
 
 /* Write what a flight recorder holds as a whole log, to `path` or, if that is NULL, to the trace's own.
  * A deadlock does this too. For any other trace, bring its file up to date; `path` must be NULL.
- * Caller:  anyone. It stops no other capability.
+ * Caller:  as for weft_trace_start().
  * Returns: WEFT_EINVAL if no trace is running, WEFT_ETRACE or WEFT_ENOMEM. */
 WEFT_API int weft_trace_dump(weft_runtime *rt, const char *path);
 
 /* From now on, answer `signal` with a census and a dump. It replaces the signal's handler until the runtime
  * is destroyed, and starts an OS thread that sleeps in between.
  * Caller:  anyone.
- * Returns: WEFT_EINVAL, WEFT_EBUSY if this runtime has a signal already, WEFT_ENOMEM or WEFT_ERRNO(). */
+ * Returns: WEFT_EINVAL, WEFT_EBUSY if this runtime has a signal already, WEFT_ENOTSUP or WEFT_ERRNO(). */
 WEFT_API int weft_trace_dump_on_signal(weft_runtime *rt, int signal);
 
 /* These four do nothing outside a weft thread, or unless WEFT_TRACE_USER is being traced. None is a

@@ -13,5 +13,6 @@
 #include <weft/step.h>
 #include <weft/thread.h>
 #include <weft/throw.h>
+#include <weft/trace.h>
 
 #endif

@@ -10,7 +10,7 @@ typedef struct folder {
     replay replay;
     const options *options;
     Dwfl *symbols;
-    GHashTable *stacks; /* folded text, by a record's bytes */
+    GHashTable *stacks; /* folded text, by return addresses */
     GHashTable *times;  /* nanoseconds, by line */
     GString *line;
 } folder;
@@ -33,22 +33,22 @@ static void append_spans(GString *line, const span *s)
     append_frame(line, s->name->text);
 }
 
-static void add_module(folder *f, record r)
+static void add_module(folder *f, const record *r)
 {
-    g_autofree char *path = g_strndup((const char *)r.rest, r.rest_size);
+    g_autofree char *path = g_strndup((const char *)r->name, r->name_size);
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return;
     dwfl_report_begin_add(f->symbols);
-    dwfl_report_elf(f->symbols, path, path, -1, wire_get64(r.fields), true);
+    dwfl_report_elf(f->symbols, path, path, -1, r->numbers[0], true);
     dwfl_report_end(f->symbols, NULL, NULL);
 }
 
-/* Outermost first, and only as far as the call into weft: what lies below it is always the same. */
-static char *fold_stack(const folder *f, record r)
+/* Outermost first, without weft's internal functions, which are the same in every wait. */
+static char *fold_stack(const folder *f, const record *r)
 {
     GString *text = g_string_new(NULL);
-    for (size_t i = r.rest_size / sizeof(uint64_t); i-- > 0;) {
-        uint64_t call = record_word(r, i) - 1;
+    for (size_t i = r->count; i-- > 0;) {
+        uint64_t call = r->numbers[i] - 1;
         Dwfl_Module *module = dwfl_addrmodule(f->symbols, call);
         const char *symbol = module ? dwfl_module_addrname(module, call) : NULL;
         if (symbol && g_str_has_prefix(symbol, "weft__"))
@@ -60,9 +60,9 @@ static char *fold_stack(const folder *f, record r)
     return g_string_free(text, false);
 }
 
-static void note_stack(folder *f, thread *t, record r)
+static void note_stack(folder *f, thread *t, const record *r)
 {
-    g_autoptr(GBytes) key = g_bytes_new(r.rest, r.rest_size);
+    g_autoptr(GBytes) key = g_bytes_new(r->numbers, r->count * sizeof *r->numbers);
     if (!g_hash_table_contains(f->stacks, key))
         g_hash_table_insert(f->stacks, g_bytes_ref(key), fold_stack(f, r));
     t->notes = g_hash_table_lookup(f->stacks, key);
@@ -123,11 +123,12 @@ void export_folded(reader *log, const options *o)
                 .times = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     replay_init(&f.replay, &log->header, (observer){.on_leave = on_leave, .on_enter = on_enter}, &f);
     for (const event *e; (e = reader_next(log));) {
-        record r = event_record(&log->header, e);
-        if (r.kind == WIRE_MODULE)
-            add_module(&f, r);
-        else if (r.kind == WIRE_STACK && replay_running(&f.replay, e->cap))
-            note_stack(&f, replay_running(&f.replay, e->cap), r);
+        record r;
+        wire_record kind = event_record(&log->header, e, &r);
+        if (kind == WIRE_MODULE)
+            add_module(&f, &r);
+        else if (kind == WIRE_STACK && replay_running(&f.replay, e->cap))
+            note_stack(&f, replay_running(&f.replay, e->cap), &r);
         replay_event(&f.replay, e);
     }
     replay_end(&f.replay);

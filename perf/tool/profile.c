@@ -103,17 +103,18 @@ static void on_pause(void *self, uint64_t start)
 
 static void count_record(profile *p, const event *e)
 {
-    record r = event_record(p->replay.header, e);
+    record r;
+    wire_record kind = event_record(p->replay.header, e, &r);
     const thread *t = replay_running(&p->replay, e->cap);
-    if (r.kind == WIRE_COUNTER_NAME && r.fields[0] < WIRE_COUNTERS_MAX && !p->counter_names[r.fields[0]])
-        p->counter_names[r.fields[0]] = text_from_wire(r.rest, r.rest_size);
-    if (r.kind != WIRE_COUNTS || !t)
+    if (kind == WIRE_COUNTER_NAME && r.numbers[0] < WIRE_COUNTERS_MAX && !p->counter_names[r.numbers[0]])
+        p->counter_names[r.numbers[0]] = text_from_wire(r.name, r.name_size);
+    if (kind != WIRE_COUNTS || !t)
         return;
     p->readings++;
-    p->reading_time += wire_get32(r.fields);
-    p->scaled_readings += r.fields[4] != 0;
-    for (size_t i = 0; i < MIN(r.rest_size / sizeof(uint64_t), WIRE_COUNTERS_MAX); i++)
-        totals_of(t)->counts[i] += record_word(r, i);
+    p->reading_time += r.numbers[0];
+    p->scaled_readings += r.numbers[1] != 0;
+    for (size_t i = 2; i < r.count; i++)
+        totals_of(t)->counts[i - 2] += r.numbers[i];
 }
 
 /* Only the last census is kept. */
@@ -136,7 +137,7 @@ static void count_event(profile *p, const event *e)
         p->stops[event_stop(p->replay.header, e).meaning]++;
     else if (e->type == WIRE_CREATE)
         p->threads++;
-    else if (e->type == WIRE_BINARY)
+    else if (e->type == WIRE_LOG)
         count_record(p, e);
     else if (e->type == WIRE_MESSAGE)
         note_census(p, e);

@@ -273,16 +273,35 @@ void reader_close(reader *r)
     g_free(r);
 }
 
-record event_record(const header *h, const event *e)
+static void read_fields(const uint8_t *at, const uint8_t *end, size_t most, record *out)
 {
-    static const uint8_t fixed_size[] = {
-        [WIRE_WAKER] = 1, [WIRE_COUNTER_NAME] = 1, [WIRE_COUNTS] = 5, [WIRE_MODULE] = 8, [WIRE_STACK] = 0};
-    if (e->type != WIRE_BINARY || !h->from_weft || e->size < WIRE_RECORD_HEAD ||
-        wire_get16(e->payload) != WIRE_RECORD_MAGIC)
-        return (record){0};
-    wire_record kind = e->payload[2];
-    if (kind >= G_N_ELEMENTS(fixed_size) || e->size - WIRE_RECORD_HEAD < fixed_size[kind])
-        return (record){0};
-    const uint8_t *fields = e->payload + WIRE_RECORD_HEAD;
-    return (record){kind, fields, fields + fixed_size[kind], e->size - WIRE_RECORD_HEAD - fixed_size[kind]};
+    for (out->count = 0; out->count < most && end - at >= 2 && *at == ' ' && g_ascii_isdigit(at[1]);
+         out->count++) {
+        out->numbers[out->count] = 0;
+        while (++at < end && g_ascii_isdigit(*at))
+            out->numbers[out->count] = out->numbers[out->count] * 10 + (*at - '0');
+    }
+    out->name = at + (at < end);
+    out->name_size = (size_t)(end - out->name);
+}
+
+wire_record event_record(const header *h, const event *e, record *out)
+{
+#define RECORD_FORM(kind, keyword, fewest, most) {WIRE_##kind, keyword, sizeof(keyword) - 1, fewest, most},
+    static const struct record_form {
+        wire_record kind;
+        const char *keyword;
+        size_t length, fewest, most;
+    } forms[] = {WIRE_RECORDS(RECORD_FORM)};
+    if (e->type != WIRE_LOG || !h->from_weft)
+        return WIRE_NO_RECORD;
+    const uint8_t *space = memchr(e->payload, ' ', e->size);
+    size_t length = space ? (size_t)(space - e->payload) : e->size;
+    for (const struct record_form *form = forms; form < forms + G_N_ELEMENTS(forms); form++) {
+        if (form->length == length && memcmp(form->keyword, e->payload, length) == 0) {
+            read_fields(e->payload + length, e->payload + e->size, form->most, out);
+            return out->count >= form->fewest ? form->kind : WIRE_NO_RECORD;
+        }
+    }
+    return WIRE_NO_RECORD;
 }

@@ -70,19 +70,15 @@ static inline stop event_stop(const header *h, const event *e)
     return (stop){meaning, has_set ? info : h->reason_of[meaning], 0};
 }
 
-/* One of weft's records: see Note [Records]. Its kind is 0 if the event is no such thing. */
+/* See Note [Records]. */
 typedef struct record {
-    wire_record kind;
-    const uint8_t *fields; /* those of fixed size */
-    const uint8_t *rest;   /* the text or the words after them */
-    size_t rest_size;
+    uint64_t numbers[WIRE_FRAMES_MAX];
+    size_t count; /* at least the fewest of its kind */
+    const uint8_t *name;
+    size_t name_size;
 } record;
 
-record event_record(const header *h, const event *e);
-
-static inline uint64_t record_word(record r, size_t index)
-{
-    return wire_get64(r.rest + index * sizeof(uint64_t));
-}
+/* Returns the kind of record that the event is, and fills in *out unless that is WIRE_NO_RECORD. */
+wire_record event_record(const header *h, const event *e, record *out);
 
 #endif

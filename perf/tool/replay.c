@@ -167,6 +167,7 @@ static void stop_running(replay *r, capability *c, const event *e)
         NOTIFY(r, on_fault, e, CERTAIN, "stops on a capability that is not running it");
         return;
     }
+    c->last_stopped = (waker){t->id, t->label};
     stop s = event_stop(r->header, e);
     if (s.meaning == STOP_FINISHED) {
         retire(r, t);
@@ -217,36 +218,40 @@ static void set_paused(replay *r, capability *c, bool paused)
         NOTIFY(r, on_pause, r->pause_start);
 }
 
-static void begin_span(replay *r, thread *t, record begin)
+static void begin_span(replay *r, thread *t, const record *begin)
 {
     unsigned depth = t->span ? t->span->depth + 1 : 0;
     if (depth == SPAN_DEPTH_MAX) {
         t->unseen_spans++;
         return;
     }
-    name *called = intern_from_wire(r->span_names, SPAN_NAMES_MAX, begin.rest, begin.rest_size);
+    name *called = intern_from_wire(r->span_names, SPAN_NAMES_MAX, begin->name, begin->name_size);
     t->span = g_memdup2(&(span){t->span, called, r->now, ++r->spans, depth}, sizeof(span));
     NOTIFY(r, on_span_begin, t);
 }
 
-static void apply_record(replay *r, capability *c, record found)
+static void apply_record(replay *r, capability *c, const event *e)
 {
+    record found;
+    wire_record kind = event_record(r->header, e, &found);
     thread *t = c->running;
-    if (found.kind == WIRE_WAKER)
-        c->next_waker = found.fields[0] < WIRE_WAKERS ? found.fields[0] : WIRE_BY_RUNTIME;
-    else if (found.kind == WIRE_SPAN_BEGIN && t)
-        begin_span(r, t, found);
-    else if (found.kind == WIRE_SPAN_END && t && t->unseen_spans)
+    if (kind == WIRE_WAKER)
+        c->next_waker = found.numbers[0] < WIRE_WAKERS ? found.numbers[0] : WIRE_BY_RUNTIME;
+    else if (kind == WIRE_SPAN_BEGIN && t)
+        begin_span(r, t, &found);
+    else if (kind == WIRE_SPAN_END && t && t->unseen_spans)
         t->unseen_spans--;
-    else if (found.kind == WIRE_SPAN_END && t && t->span) /* else it began before the trace did */
+    else if (kind == WIRE_SPAN_END && t && t->span) /* else it began before the trace did */
         end_span(r, t, true);
 }
 
 static void relabel(replay *r, const event *e)
 {
     thread *t = replay_thread(r, event_thread(e));
+    size_t size = e->size - sizeof t->id;
     if (t)
-        t->label = intern_from_wire(r->labels, LABELS_MAX, e->payload + sizeof t->id, e->size - sizeof t->id);
+        t->label =
+            size ? intern_from_wire(r->labels, LABELS_MAX, e->payload + sizeof t->id, size) : r->unlabelled;
 }
 
 static void capless_event(replay *r, const event *e)
@@ -298,8 +303,8 @@ void replay_event(replay *r, const event *e)
     case WIRE_GC_END:
         set_paused(r, c, e->type == WIRE_GC_START);
         break;
-    case WIRE_BINARY:
-        apply_record(r, c, event_record(r->header, e));
+    case WIRE_LOG:
+        apply_record(r, c, e);
         break;
     default:
         break;

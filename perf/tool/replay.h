@@ -35,20 +35,21 @@ typedef struct thread {
     void *notes;           /* the observer's */
 } thread;
 
-typedef struct capability {
-    bool exists;
-    bool paused;
-    wire_waker next_waker;
-    thread *running;
-    uint64_t last_event, since;
-    uint64_t running_time, paused_time, runs, arrivals;
-} capability;
-
 /* Who ended a wait: a thread, or with id 0 something else, such as "(timer)". */
 typedef struct waker {
     uint32_t id;
     name *label;
 } waker;
+
+typedef struct capability {
+    bool exists;
+    bool paused;
+    wire_waker next_waker;
+    thread *running;
+    waker last_stopped;
+    uint64_t last_event, since;
+    uint64_t running_time, paused_time, runs, arrivals;
+} capability;
 
 typedef enum fault_kind {
     CERTAIN,
@@ -96,12 +97,16 @@ static inline thread *replay_running(const replay *r, uint16_t cap)
     return cap < r->cap_count ? r->caps[cap].running : NULL;
 }
 
-/* Who would cause a wakeup written on `cap` now. */
+/* Who would cause a wakeup written on `cap` now. In weft, a thread wakes its joiner after its last stop. */
 static inline waker replay_waker(const replay *r, uint16_t cap)
 {
     const thread *t = replay_running(r, cap);
     wire_waker cause = cap < r->cap_count ? r->caps[cap].next_waker : WIRE_BY_RUNTIME;
-    return t && cause == WIRE_BY_THREAD ? (waker){t->id, t->label} : (waker){0, r->wakers[cause]};
+    if (cause == WIRE_BY_THREAD && t)
+        return (waker){t->id, t->label};
+    if (cause == WIRE_BY_THREAD && r->header->from_weft && r->caps[cap].last_stopped.id)
+        return r->caps[cap].last_stopped;
+    return (waker){0, r->wakers[cause]};
 }
 
 #endif

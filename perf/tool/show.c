@@ -35,27 +35,6 @@ static json_t *describe_wakeup(const replay *r, const event *e)
                      "by_thread", by.id ? json_integer(by.id) : NULL);
 }
 
-static json_t *describe_record(record r)
-{
-    static const char *const kinds[] = {[WIRE_SPAN_BEGIN] = "span begin",
-                                        [WIRE_SPAN_END] = "span end",
-                                        [WIRE_WAKER] = "waker",
-                                        [WIRE_COUNTER_NAME] = "counter",
-                                        [WIRE_COUNTS] = "counts",
-                                        [WIRE_MODULE] = "module",
-                                        [WIRE_STACK] = "stack"};
-    json_t *line = json_pack("{ss}", "event", kinds[r.kind]);
-    if (r.kind == WIRE_SPAN_BEGIN || r.kind == WIRE_COUNTER_NAME || r.kind == WIRE_MODULE)
-        json_object_set_new(line, "name", wire_string(r.rest, r.rest_size));
-    if (r.kind == WIRE_COUNTS) {
-        json_t *counts = json_array();
-        for (size_t i = 0; i < r.rest_size / sizeof(uint64_t); i++)
-            json_array_append_new(counts, json_integer(INTEGER(record_word(r, i))));
-        json_object_set_new(line, "counts", counts);
-    }
-    return line;
-}
-
 static json_t *describe_text(const char *what, const event *e, size_t skipped)
 {
     skipped = MIN(skipped, e->size);
@@ -69,7 +48,6 @@ static json_t *describe_text(const char *what, const event *e, size_t skipped)
 static json_t *describe(const replay *r, const event *e)
 {
     const char *declared = g_hash_table_lookup(r->header->descriptions, GUINT_TO_POINTER(e->type));
-    record found = event_record(r->header, e);
     switch (e->type) {
     case WIRE_CREATE:
         return json_pack("{ss}", "event", "create");
@@ -84,6 +62,7 @@ static json_t *describe(const replay *r, const event *e)
     case WIRE_LABEL:
         return describe_text("label", e, sizeof(uint32_t));
     case WIRE_LOG:
+        return describe_text("record", e, 0);
     case WIRE_MESSAGE:
         return describe_text("message", e, 0);
     case WIRE_MARKER:
@@ -92,7 +71,7 @@ static json_t *describe(const replay *r, const event *e)
     case WIRE_ARGUMENTS:
         return describe_text(declared, e, sizeof(uint32_t));
     default:
-        return found.kind ? describe_record(found) : json_pack("{ss si}", "event", declared, "type", e->type);
+        return json_pack("{ss si}", "event", declared, "type", e->type);
     }
 }
 
@@ -101,8 +80,9 @@ static const thread *subject_of(const replay *r, const event *e)
 {
     if (event_thread(e))
         return replay_thread(r, event_thread(e));
-    bool written = e->type == WIRE_MESSAGE || e->type == WIRE_MARKER ||
-                   (e->type == WIRE_BINARY && event_record(r->header, e).kind != WIRE_WAKER);
+    wire_record kind = event_record(r->header, e, &(record){0});
+    bool written =
+        e->type == WIRE_MESSAGE || e->type == WIRE_MARKER || (kind != WIRE_NO_RECORD && kind != WIRE_WAKER);
     return written ? replay_running(r, e->cap) : NULL;
 }
 

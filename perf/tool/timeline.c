@@ -69,7 +69,8 @@ static void start_arrow(timeline *x, thread *t)
     if (!r->waker.id)
         emit_slice(x, r->now, TRACK(x->cap), quoted(r->waker.label), 0);
     t->notes = GSIZE_TO_POINTER(++x->arrows);
-    emit_arrow(x, 's', r->now, TRACK(x->cap), t->notes);
+    emit_arrow(x, 's', r->waker.id && !replay_running(r, x->cap) ? r->caps[x->cap].since - 1 : r->now,
+               TRACK(x->cap), t->notes);
 }
 
 static void on_enter(void *self, thread *t)

@@ -4,7 +4,7 @@
  * runtime's lock, so the count there is exact, and three things follow from it: one that is alone may go
  * solo; the world is stopped when none but the stopper is left; and the last to stop looks for a deadlock.
  * Model: models/idle.pml. */
-#include "core/runtime.h"
+#include "core/tracing.h"
 
 struct change_waiter {
     struct change_waiter *next;
@@ -131,12 +131,14 @@ weft_cap *weft__guest_enter(weft_runtime *rt, bool is_stopper)
         weft__await_change(rt, NEVER);
     join_active(rt);
     weft__visit_begin(rt->caps[0]);
+    trace_waker(rt->caps[0], WIRE_BY_OUTSIDE);
     return rt->caps[0];
 }
 
 /* The capability must run what the guest has left, or look for a deadlock again. */
 void weft__guest_leave(weft_cap *cap)
 {
+    trace_waker(cap, WIRE_BY_THREAD);
     weft__visit_end(cap);
     pthread_mutex_lock(&cap->rt->lock);
     cap_nudge(cap, ATTEND_TICK);

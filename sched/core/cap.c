@@ -3,6 +3,7 @@
 
 #include "core/observe.h"
 #include "core/runtime.h"
+#include "core/tracing.h"
 #include "os/fence.h"
 #include "os/memory.h"
 
@@ -69,7 +70,9 @@ void weft__inbox_drain(weft_cap *cap)
             return;
         struct message *message = CONTAINER_OF(node, struct message, node);
         annotate_acquire(message);
+        wire_waker waker = trace_waker(cap, WIRE_BY_OUTSIDE);
         message->deliver(cap, message);
+        trace_waker(cap, waker);
     }
 }
 

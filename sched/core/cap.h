@@ -29,6 +29,7 @@
 #include "core/stack.h"
 #include "core/thread.h"
 #include "core/timer.h"
+#include "core/tracer.h"
 #include "os/platform.h"
 
 enum attention {
@@ -118,7 +119,8 @@ struct weft_cap {
 
     _Atomic uint64_t foreign_call; /* the serial number of the one in progress, or 0; see core/handoff.c */
     uint64_t foreign_calls_made;
-    struct event_buffer *trace; /* NULL unless tracing */
+    struct event_buffer *trace; /* NULL unless tracing; see trace_buffer() */
+    struct cap_tracing tracing;
     weft_ns next_poll, next_tick, alarm;
     unsigned countdown; /* of safepoints, for ATTEND_COUNT */
     uint64_t random;

@@ -11,10 +11,9 @@
 #define DEFAULT_STACK_SIZE ((size_t)256 << 10)
 #define DEFAULT_TIME_SLICE (2 * WEFT_MS)
 
-enum { DEFAULT_FOREIGN_LIMIT = 1024, DEFAULT_SIMULATED_CAPS = 4, LONGEST_SETTING = 64 };
+enum { DEFAULT_FOREIGN_LIMIT = 1024, DEFAULT_SIMULATED_CAPS = 4 };
 
-/* Copy a variable's value without the spaces around it. False if it is unset or blank. */
-static bool read_setting(const char *name, char text[LONGEST_SETTING])
+bool weft__read_setting(const char *name, char text[LONGEST_SETTING])
 {
     const char *value = secure_getenv(name);
     if (!value)
@@ -31,7 +30,7 @@ static bool read_setting(const char *name, char text[LONGEST_SETTING])
 static int resolve_seed(weft_config *config)
 {
     char text[LONGEST_SETTING], *end;
-    if (!config->seed && read_setting("WEFT_SEED", text)) {
+    if (!config->seed && weft__read_setting("WEFT_SEED", text)) {
         errno = 0;
         config->seed = strtoull(text, &end, 10);
         if (*end || *text == '-' || errno || !config->seed)
@@ -47,7 +46,7 @@ static int resolve_caps(weft_config *config)
         return weft__fail(WEFT_EINVAL, "a hosted runtime has one capability");
     if (config->hosted) {
         config->caps = 1;
-    } else if (!config->caps && read_setting("WEFT_CAPS", text)) {
+    } else if (!config->caps && weft__read_setting("WEFT_CAPS", text)) {
         long caps = strtol(text, &end, 10);
         if (*end || caps < 1 || caps > WEFT_MAX_CAPS)
             return weft__fail(WEFT_ECONFIG, "WEFT_CAPS is \"%s\", not a number from 1 to %d", text,
@@ -65,7 +64,7 @@ static int resolve_caps(weft_config *config)
 static int resolve_policy(weft_config *config)
 {
     char name[LONGEST_SETTING];
-    if (!config->policy && !read_setting("WEFT_POLICY", name))
+    if (!config->policy && !weft__read_setting("WEFT_POLICY", name))
         config->policy = &weft__default_policy;
     if (!config->policy && !(config->policy = weft_policy_named(name)))
         return weft__fail(WEFT_ECONFIG, "WEFT_POLICY is \"%s\", not default, ghc or go", name);
@@ -96,10 +95,6 @@ int weft__config_resolve(weft_config *config)
         return weft__fail(WEFT_EINVAL, "an allocator needs both allocate and release");
     if (!config->allocator.allocate)
         config->allocator = weft__default_allocator;
-    if (!config->eventlog)
-        config->eventlog = secure_getenv("WEFT_EVENTLOG");
-    if (config->eventlog && !*config->eventlog)
-        config->eventlog = NULL;
     int error = resolve_sizes(config);
     if (error || (error = resolve_seed(config)) || (error = resolve_caps(config)))
         return error;

@@ -1,6 +1,6 @@
 /* Finding that nothing can happen, and ending every wait. */
 #include "core/gate.h"
-#include "core/runtime.h"
+#include "core/tracing.h"
 
 /* A waker sends its message before it stops being counted, so the counts are read before the inboxes. */
 bool weft__nothing_can_happen(weft_runtime *rt)
@@ -22,6 +22,9 @@ bool weft__nothing_can_happen(weft_runtime *rt)
 size_t weft__interrupt_all(weft_cap *cap, int status)
 {
     const struct thread_table *table = &cap->rt->threads;
+    if (status == WEFT_EDEADLOCK)
+        weft__trace_deadlock(cap->rt);
+    wire_waker waker = trace_waker(cap, WIRE_BY_RUNTIME);
     weft_queue claimed;
     weft_queue_init(&claimed);
     for (uint32_t index = 0; index < table_size(table); index++) {
@@ -33,5 +36,6 @@ size_t weft__interrupt_all(weft_cap *cap, int status)
     }
     for (weft_link *link; (link = weft_queue_pop_front(&claimed));)
         make_ready(cap, thread_of_link(link), WEFT_CAUSE_WOKEN, false);
+    trace_waker(cap, waker);
     return claimed.added;
 }

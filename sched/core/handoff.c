@@ -2,6 +2,7 @@
 #include "core/handoff.h"
 
 #include "core/gate.h"
+#include "core/tracing.h"
 
 #define LONG_CALL (10 * WEFT_US)
 
@@ -34,6 +35,8 @@ bool weft__handoff_if_blocked(weft_cap *cap)
 weft_cap *weft__handoff_return(struct worker *worker, struct thread *self)
 {
     worker->returning = self;
+    if (worker->rt->tracer.counters)
+        weft__count_foreign(worker, self);
     if (has_address_sanitizer() || has_thread_sanitizer())
         return weft__switch_sanitized(NULL, worker, &self->context, &self->on_cpu, worker->context);
     return context_switch(&self->context, &self->on_cpu, worker->context, NULL);

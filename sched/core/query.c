@@ -62,7 +62,7 @@ static int swap_label(weft_cap *cap, void *object, weft_word *label)
     struct thread *t = thread_of_gate(object);
     /* Release: the text, to a census. */
     *label = (weft_word)atomic_exchange_explicit(&t->label, (struct label *)*label, memory_order_release);
-    if (cap->trace && !(t->gate.state & LIFE_ENDED))
+    if (traces_threads(cap) && !(t->gate.state & LIFE_ENDED))
         weft__trace_label(cap, t);
     return 0;
 }

@@ -49,6 +49,7 @@ static void configure(weft_runtime *rt, const weft_config *config)
     pthread_mutex_init(&rt->resize_lock, NULL);
     pthread_mutex_init(&rt->attach_lock, NULL);
     pthread_mutex_init(&rt->labels.lock, NULL);
+    pthread_mutex_init(&rt->tracer.lock, NULL);
     weft__stacks_init(rt, config->stack_size, config->caps);
     weft__overflow_handler_retain();
 }
@@ -58,17 +59,19 @@ static int build(weft_runtime *rt, const weft_config *config)
     int error = weft__fields_lay_out(rt, config->fields, config->field_count);
     if (is_simulated(rt))
         weft__sim_extend_threads(rt);
-    if (error || (error = weft__table_init(rt)) || (error = weft__trace_open(rt, config)))
+    if (error || (error = weft__trace_prepare(rt, config)) || (error = weft__table_init(rt)))
         return error;
     if (!(rt->lent = weft__worker_create(rt)))
         return WEFT_ENOMEM;
-    error = weft__caps_resize(rt, config->caps);
+    if (!(error = weft__caps_resize(rt, config->caps)))
+        error = weft__trace_open(rt, config);
     return error || !rt->hosted ? error : weft__host_open(rt);
 }
 
 /* Of a runtime that has no threads, however far build() got. Returns the eventlog's verdict. */
 static int dismantle(weft_runtime *rt)
 {
+    weft__trace_ignore_signal(rt);
     weft__monitor_stop(rt);
     weft__workers_stop(rt);
     weft__attachments_destroy(rt);

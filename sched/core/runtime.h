@@ -3,7 +3,8 @@
  * Note [Lock order]
  * ~~~~~~~~~~~~~~~~~
  * The resize lock; then one kernel, entered or visited; then gates (several only as in core/select.c);
- * then the runtime's lock, or a depot's. Nobody waits to enter or visit a kernel while holding a later one. */
+ * then the runtime's lock, or a depot's; then the tracer's.
+ * Nobody waits to enter or visit a kernel while holding a later one. */
 #ifndef WEFT_CORE_RUNTIME_H
 #define WEFT_CORE_RUNTIME_H
 
@@ -53,7 +54,7 @@ struct weft_runtime {
     struct thread_table threads;
     struct stack_pool stacks;
     struct label_table labels;
-    struct eventlog *eventlog;
+    struct tracer tracer;
 
     /* Capabilities are only ever added, so walking them needs no lock. */
     _Atomic unsigned cap_count;
@@ -142,6 +143,11 @@ void weft__runtime_drive(weft_runtime *rt);
 void weft__runtime_release(weft_runtime *rt);
 
 /* core/config.c */
+
+enum { LONGEST_SETTING = 64 };
+
+/* Copy a variable's value without the spaces around it. False if it is unset or blank. */
+bool weft__read_setting(const char *name, char text[LONGEST_SETTING]);
 
 /* Fill in what `config` leaves to the environment or the defaults, and check all of it. */
 int weft__config_resolve(weft_config *config);

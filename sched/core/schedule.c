@@ -43,6 +43,7 @@ static void send_queue_away(weft_cap *cap, unsigned to)
 static struct thread *choose(weft_cap *cap)
 {
     uint32_t attention = cap_enter(cap);
+    cap->tracing.just_stopped = false;
     if (attention & ~ATTEND_PASSIVE) {
         weft__attend(cap);
         attention = peek(&cap->attention);
@@ -65,12 +66,13 @@ static struct thread *choose(weft_cap *cap)
 void weft__schedule(struct worker *worker, weft_cap *cap)
 {
     set_current_cap(cap);
-    weft__trace_worker_takes(worker, cap);
     bool holds_cap = true;
     if (peek(&cap->active)) { /* it was taken over from another worker */
         weft__cap_admit(cap);
         cap->current = NULL;
+        weft__trace_worker_takes(worker, cap);
     } else {
+        weft__trace_worker_takes(worker, cap);
         holds_cap = weft__activate(cap) || weft__rest(cap);
     }
     while (holds_cap && !worker->successor) {
@@ -78,6 +80,7 @@ void weft__schedule(struct worker *worker, weft_cap *cap)
         cap->next = NULL;
         holds_cap = t ? run(worker, cap, t) : weft__idle(cap);
     }
+    weft__trace_worker_takes(worker, NULL);
     if (worker->successor)
         weft__handoff_to_successor(worker);
     set_current_cap(&weft__nowhere);

@@ -3,6 +3,7 @@
 
 #include "core/lifetime.h"
 #include "core/safepoint.h"
+#include "core/tracing.h"
 
 #define POLL_INTERVAL (100 * WEFT_US) /* on a busy capability */
 
@@ -10,12 +11,15 @@ void weft__do_chores(weft_cap *cap, weft_ns now)
 {
     if (peek(&cap->attention) & ATTEND_INBOX)
         weft__inbox_drain(cap);
+    wire_waker waker = trace_waker(cap, WIRE_BY_TIMER);
     weft__timers_expire(cap, now);
     struct event_source *source = event_source(cap->rt);
     if (source && now >= cap->next_poll) {
         cap->next_poll = now + POLL_INTERVAL;
+        trace_waker(cap, WIRE_BY_IO);
         source->dispatch(source, cap);
     }
+    trace_waker(cap, waker);
 }
 
 struct thread *weft__pick(weft_cap *cap)

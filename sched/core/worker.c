@@ -46,6 +46,7 @@ void weft__worker_arrive(struct worker *worker)
     worker->running_fiber = &worker->fiber;
     worker->outer = weft__worker;
     weft__worker = worker;
+    weft__trace_worker_arrives(worker);
     const weft_hooks *hooks = &worker->rt->hooks;
     if (hooks->worker_start)
         hooks->worker_start(hooks->context);

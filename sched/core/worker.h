@@ -16,7 +16,7 @@ struct worker {
     struct fiber fiber, *running_fiber, *departed_fiber; /* only under a sanitizer */
     void *signal_stack;
     bool uses_signal_stack;
-    uint64_t task; /* its id in the eventlog, or 0 */
+    struct worker_tracing tracing;
 
     struct worker *outer; /* of another runtime, whose foreign call is running this one */
     struct worker *next_spare;

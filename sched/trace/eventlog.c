@@ -198,7 +198,7 @@ int weft__eventlog_open(const eventlog_config *config, eventlog **out)
         weft__eventlog_close(log);
         return WEFT_ENOMEM;
     }
-    if (!log->simulated && !log->flight)
+    if (!log->simulated && !log->flight && !config->without_flusher)
         weft__eventlog_start_flusher(log);
     *out = log;
     return 0;

@@ -48,7 +48,8 @@ typedef struct eventlog_config {
      * and starts no OS thread. */
     weft_ns (*clock)(void *arg);
     void *clock_arg;
-    size_t flight_size; /* if not 0, the size of each ring of a flight recorder: see flight.h */
+    bool without_flusher; /* start no OS thread */
+    size_t flight_size;   /* if not 0, the size of each ring of a flight recorder: see flight.h */
 } eventlog_config;
 
 /* ---- The log. Anyone may call these, from any OS thread. ---- */

@@ -7,7 +7,7 @@
 typedef struct live_thread {
     wire_tid id;
     weft_reasons why;
-    char *label; /* or NULL */
+    const char *label; /* or NULL */
 } live_thread;
 
 typedef struct flight_dump {

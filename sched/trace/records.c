@@ -8,75 +8,72 @@
 
 _Static_assert(WEFT_MAX_COUNTERS == WIRE_COUNTERS_MAX, "readers must have room for every counter");
 
-typedef struct record {
-    uint8_t bytes[WIRE_RECORD_HEAD + WIRE_FRAMES_MAX * sizeof(uint64_t)];
-} record;
+#define NUMBER_MAX sizeof " 18446744073709551615"
 
-static uint8_t *start(record *r, wire_record kind)
+static uint8_t *put_number(uint8_t *at, uint64_t number)
 {
-    uint8_t *at = wire_put16(r->bytes, WIRE_RECORD_MAGIC);
-    *at = kind;
-    return at + 1;
+    char digits[NUMBER_MAX];
+    char *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    *--first = ' ';
+    return wire_put(at, first, (size_t)(digits + sizeof digits - first));
 }
 
-static void finish(event_buffer *buffer, const record *r, const uint8_t *end, const char *text)
+INLINE void write_record(event_buffer *buffer, wire_record kind, const uint64_t *numbers, size_t count,
+                         const char *name)
 {
-    weft__event_variable(buffer, WIRE_BINARY, r->bytes, (size_t)(end - r->bytes), text, strlen(text));
+#define KEYWORD(kind, keyword, fewest, most) [WIRE_##kind] = (keyword),
+    static const char *const keywords[] = {WIRE_RECORDS(KEYWORD)};
+    uint8_t head[(1 + WIRE_FRAMES_MAX) * NUMBER_MAX];
+    uint8_t *at = wire_put(head, keywords[kind], strlen(keywords[kind]));
+    for (size_t i = 0; i < count; i++)
+        at = put_number(at, numbers[i]);
+    if (*name)
+        *at++ = ' ';
+    weft__event_variable(buffer, WIRE_LOG, head, (size_t)(at - head), name, strlen(name));
 }
 
 void weft__event_span_begin(event_buffer *buffer, const char *name)
 {
-    record r;
     weft__event_tick(buffer);
-    finish(buffer, &r, start(&r, WIRE_SPAN_BEGIN), name);
+    write_record(buffer, WIRE_SPAN_BEGIN, NULL, 0, name);
 }
 
 void weft__event_span_end(event_buffer *buffer)
 {
-    record r;
     weft__event_tick(buffer);
-    finish(buffer, &r, start(&r, WIRE_SPAN_END), "");
+    write_record(buffer, WIRE_SPAN_END, NULL, 0, "");
 }
 
 void weft__event_waker(event_buffer *buffer, wire_waker waker)
 {
-    record r;
-    uint8_t *at = start(&r, WIRE_WAKER);
-    *at++ = waker;
-    weft__event_tick(buffer);
-    finish(buffer, &r, at, "");
+    write_record(buffer, WIRE_WAKER, &(uint64_t){waker}, 1, "");
 }
 
 void weft__event_counts(event_buffer *buffer, const counter_reading *reading, unsigned count, weft_ns cost)
 {
-    record r;
-    uint8_t *at = wire_put32(start(&r, WIRE_COUNTS), cost < UINT32_MAX ? (uint32_t)cost : UINT32_MAX);
-    *at++ = reading->estimated;
-    for (unsigned i = 0; i < count; i++)
-        at = wire_put64(at, reading->values[i]);
-    finish(buffer, &r, at, "");
+    uint64_t numbers[2 + WIRE_COUNTERS_MAX] = {(uint64_t)cost, reading->estimated};
+    memcpy(numbers + 2, reading->values, sizeof reading->values);
+    write_record(buffer, WIRE_COUNTS, numbers, 2 + count, "");
 }
 
 void weft__event_stack(event_buffer *buffer)
 {
     void *frames[WIRE_FRAMES_MAX];
-    int depth = backtrace(frames, WIRE_FRAMES_MAX);
-    record r;
-    uint8_t *at = start(&r, WIRE_STACK);
-    for (int i = 0; i < depth; i++)
-        at = wire_put64(at, (uintptr_t)frames[i]);
-    finish(buffer, &r, at, "");
+    uint64_t addresses[WIRE_FRAMES_MAX];
+    size_t depth = (size_t)backtrace(frames, WIRE_FRAMES_MAX);
+    for (size_t i = 0; i < depth; i++)
+        addresses[i] = (uintptr_t)frames[i];
+    write_record(buffer, WIRE_STACK, addresses, depth, "");
 }
 
 void weft__eventlog_counter_names(eventlog *log, const counter_set *set)
 {
     event_buffer *buffer = weft__eventlog_lock_capless(log);
-    for (unsigned i = 0; i < weft__counters_count(set); i++) {
-        record r;
-        uint8_t *at = start(&r, WIRE_COUNTER_NAME);
-        *at++ = (uint8_t)i;
-        finish(buffer, &r, at, weft__counters_name(set, i));
-    }
+    for (unsigned i = 0; i < weft__counters_count(set); i++)
+        write_record(buffer, WIRE_COUNTER_NAME, &(uint64_t){i}, 1, weft__counters_name(set, i));
     weft__eventlog_unlock_capless(log);
 }
 
@@ -86,9 +83,8 @@ static int write_module(struct dl_phdr_info *module, size_t size, void *buffer)
     char program[PATH_MAX] = "";
     if (!*module->dlpi_name && readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return 0;
-    record r;
-    finish(buffer, &r, wire_put64(start(&r, WIRE_MODULE), module->dlpi_addr),
-           *program ? program : module->dlpi_name);
+    write_record(buffer, WIRE_MODULE, &(uint64_t){module->dlpi_addr}, 1,
+                 *program ? program : module->dlpi_name);
     return 0;
 }
 

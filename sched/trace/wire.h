@@ -64,8 +64,7 @@
     X(TASK_MIGRATE,   56, 12,             "Task migrate") \
     X(TASK_DELETE,    57,  8,             "Task delete") \
     X(MARKER,         58, WIRE_VARIABLE,  "User marker") \
-    X(TICKET_9003,    59,  0,             "Empty event for bug #9003") \
-    X(BINARY,        181, WIRE_VARIABLE,  "User binary message")
+    X(TICKET_9003,    59,  0,             "Empty event for bug #9003")
 /* clang-format on */
 
 typedef enum wire_event {
@@ -86,23 +85,31 @@ enum { WIRE_CAPSET_PROCESS = 2, WIRE_CAPSET_CLOCK = 3 };
 
 /* Note [Records]
  * ~~~~~~~~~~~~~~
- * What GHC has no event for travels in a WIRE_BINARY event: the magic, a kind, then that kind's fields.
- * `ghc-events merge` aborts on a new event type, and renumbers threads, so no record holds a thread id:
- * each speaks of the thread that is running on its capability. */
-#define WIRE_RECORD_MAGIC 0xF777 /* not the start of any UTF-8 text */
-#define WIRE_RECORD_HEAD 3
+ * What GHC has no event for is a line of text in a WIRE_LOG event: a keyword, decimal numbers, and perhaps
+ * a name, with spaces between. `ghc-events merge` renumbers threads, so no record holds a thread id: each
+ * speaks of the thread that is running on its capability.
+ * Rejected: new event types, on which `merge` aborts; binary messages, on which `show` does. */
+/* clang-format off */
+#define WIRE_RECORDS(X) \
+    /* kind         keyword        numbers: fewest, most */ \
+    X(SPAN_BEGIN,   "weft-span",    0, 0)                     /* then its name */ \
+    X(SPAN_END,     "weft-end",     0, 0)                     /* of the innermost span */ \
+    X(WAKER,        "weft-waker",   1, 1)                     /* the wire_waker of the next wakeup */ \
+    X(COUNTER_NAME, "weft-counter", 1, 1)                     /* its index, then its name */ \
+    X(COUNTS,       "weft-counts",  2, 2 + WIRE_COUNTERS_MAX) /* ns spent reading, whether estimated, each count */ \
+    X(MODULE,       "weft-module",  1, 1)                     /* its load bias, then its path */ \
+    X(STACK,        "weft-stack",   0, WIRE_FRAMES_MAX)       /* the next stop's return addresses, innermost first */
+/* clang-format on */
+
 #define WIRE_COUNTERS_MAX 8
 #define WIRE_FRAMES_MAX 32
 #define WIRE_CENSUS_PREFIX "weft-census " /* of the user messages that make up a census */
 
 typedef enum wire_record {
-    WIRE_SPAN_BEGIN = 1,   /* text: its name */
-    WIRE_SPAN_END = 2,     /* ends the innermost span */
-    WIRE_WAKER = 3,        /* u8 wire_waker: what causes the next wakeup, if not the running thread */
-    WIRE_COUNTER_NAME = 4, /* u8 index, text */
-    WIRE_COUNTS = 5,       /* u32 nanoseconds spent reading, u8 whether scaled, then a u64 for each counter */
-    WIRE_MODULE = 6,       /* u64 load bias, text: a path */
-    WIRE_STACK = 7, /* a u64 return address for each frame, innermost first: where the next stop blocks */
+    WIRE_NO_RECORD,
+#define WIRE_RECORD_KIND(kind, keyword, fewest, most) WIRE_##kind,
+    WIRE_RECORDS(WIRE_RECORD_KIND)
+#undef WIRE_RECORD_KIND
 } wire_record;
 
 typedef enum wire_waker {

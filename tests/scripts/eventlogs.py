@@ -11,10 +11,10 @@ WEFT = BUILD / "bin/weft"
 GHC_LOG = ROOT / "tests/scripts/data/ghc-9.0.2.eventlog"
 
 CREATE, RUN, STOP, MIGRATE, WAKEUP, GC_START, GC_END, BLOCK, MESSAGE, LABEL = 0, 1, 2, 4, 8, 9, 10, 18, 19, 44
-TASK_CREATE, TASK_DELETE, MARKER, TICKET_9003, BINARY, REASON_TABLE = 55, 57, 58, 59, 181, 22000
+TASK_CREATE, TASK_DELETE, MARKER, TICKET_9003, LOG, REASON_TABLE = 55, 57, 58, 59, 16, 22000
 VARIABLE = NO_CAP = 0xFFFF
 SIZES = {CREATE: 4, RUN: 4, STOP: 10, MIGRATE: 6, WAKEUP: 6, GC_START: 0, GC_END: 0, BLOCK: 14, MESSAGE: VARIABLE,
-         LABEL: VARIABLE, TASK_CREATE: 18, TASK_DELETE: 8, MARKER: VARIABLE, TICKET_9003: 0, BINARY: VARIABLE}
+         LABEL: VARIABLE, TASK_CREATE: 18, TASK_DELETE: 8, MARKER: VARIABLE, TICKET_9003: 0, LOG: VARIABLE}
 YIELD, FINISHED, MVAR = 3, 5, 7
 TABLE = "weft-reasons/1 4:lock:7 9:pipe:7 30:delay:11"  # unlike any build's, to prove that names come from the log
 LOCK, PIPE, DELAY = 1 << 4, 1 << 9, 1 << 30
@@ -71,8 +71,8 @@ class Log:
     def wake(self, time: int, cap: int, thread: int) -> "Log":
         return self.add(time, cap, WAKEUP, "IH", thread, cap)
 
-    def record(self, time: int, cap: int, kind: int, fields: bytes = b"") -> "Log":
-        return self.add(time, cap, BINARY, "HB", 0xF777, kind, text=fields)
+    def record(self, time: int, cap: int, text: bytes) -> "Log":
+        return self.add(time, cap, LOG, text=b"weft-" + text)
 
     def __bytes__(self) -> bytes:
         types = b"".join(b"etb\0" + struct.pack(">HHI", kind, size, len(text)) + text.encode() + b"\0\0\0\0ete\0"

@@ -2,7 +2,6 @@
 import json
 import os
 import re
-import struct
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,19 +13,18 @@ from eventlogs import (DELAY, FINISHED, GC_END, GC_START, GHC_LOG, LOCK, MARKER,
 
 # Test logs of the ghc-events project, with an expected.json of their counts. They are not part of weft.
 SAMPLES = Path(os.environ.get("WEFT_GHC_SAMPLES", ROOT.parent / "shared/eventlogs"))
-SPAN_BEGIN, SPAN_END, WAKER, COUNTER_NAME, COUNTS = 1, 2, 3, 4, 5
 HOSTILE = b'</text><b a="1">&\';\n\x1b[31m\\\xff\0\xef\xbf\xbf\xe4\xb8\x96'
 
 
 def story(client: bytes = b"client") -> Log:
     """A request of 1,000 ns: it runs 150, waits 300 for a lock, queues 450 behind a hog and is paused for 100."""
-    log = Log().record(0, NO_CAP, COUNTER_NAME, b"\0faults")
-    log.create(0, 0, 1, client).create(0, 0, 2, b"hog").run(0, 0, 1).record(0, 0, SPAN_BEGIN, client)
-    log.record(100, 0, COUNTS, struct.pack(">IBQ", 7, 0, 3)).stop(100, 0, 1, info=LOCK | DELAY).run(100, 0, 2)
+    log = Log().record(0, NO_CAP, b"counter 0 faults")
+    log.create(0, 0, 1, client).create(0, 0, 2, b"hog").run(0, 0, 1).record(0, 0, b"span " + client)
+    log.record(100, 0, b"counts 7 0 3").stop(100, 0, 1, info=LOCK | DELAY).run(100, 0, 2)
     log.wake(400, 0, 1).add(500, 1, GC_START).add(600, 1, GC_END).add(700, 0, MARKER, text=client)
     log.add(800, 0, MESSAGE, text=b"weft-census threads=2").add(801, 0, MESSAGE, text=b"weft-census " + client)
-    log.record(940, 0, COUNTS, struct.pack(">IBQ", 5, 1, 40)).run(950, 1, 1).record(1000, 1, SPAN_END)
-    log.stop(1000, 1, 1, info=PIPE).record(1500, 0, WAKER, b"\1").wake(1500, 0, 1).stop(1520, 0, 2, FINISHED)
+    log.record(940, 0, b"counts 5 1 40").run(950, 1, 1).record(1000, 1, b"end")
+    log.stop(1000, 1, 1, info=PIPE).record(1500, 0, b"waker 1").wake(1500, 0, 1).stop(1520, 0, 2, FINISHED)
     return log.run(1520, 0, 1).stop(2000, 0, 1, FINISHED)
 
 
@@ -139,7 +137,7 @@ def test_unknown_types_and_longer_events_are_skipped_by_size(tmp_path):
 
 def test_a_log_cut_anywhere_is_read_up_to_the_cut(tmp_path):
     whole, counts = bytes(story()), []
-    for size in [*range(1, len(whole), 11), len(whole) - 1]:
+    for size in [*range(1, len(whole), 9), len(whole) - 1]:
         (tmp_path / "cut").write_bytes(whole[:size])
         done = run(WEFT, "check", "--json", tmp_path / "cut")
         assert json.loads(done.stdout)["truncated"] and "cut off" in done.stderr
