@@ -8,6 +8,8 @@
 
 #include <weft/runtime.h>
 
+#define WEFT_PICKS_PER_REVIEW 128
+
 typedef enum weft_cause {
     WEFT_CAUSE_SPAWNED, /* it has not run yet, though it may have been stolen */
     WEFT_CAUSE_WOKEN,
@@ -50,7 +52,9 @@ typedef struct weft_policy {
     uint64_t (*glance)(const void *state);
     bool (*overdue)(const void *state, uint64_t glance);
 
-    /* Called about once a millisecond while threads are queued. */
+    /* For whatever is too dear to do at each pick: called once in WEFT_PICKS_PER_REVIEW, and about once a
+     * millisecond while threads are queued. */
+    void (*review)(void *state);
     void (*tick)(void *state);
 } weft_policy;
 

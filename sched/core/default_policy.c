@@ -2,7 +2,8 @@
 
 #include "core/switch.h"
 
-enum { LONG_QUEUE = 2048 }; /* more stacks than a TLB holds */
+enum { REVIEWS_PER_PROMOTION = 64 }; /* each one opens another branch of a tree of forks */
+enum { LONG_QUEUE = 2048 };          /* more stacks than a TLB holds */
 
 void weft__default_promote_oldest(struct default_queues *queues)
 {
@@ -16,13 +17,15 @@ void weft__default_promote_oldest(struct default_queues *queues)
 static void prefetch_next_threads(const weft_queue *ready)
 {
     weft_link *link = ready->ring.next;
-    for (unsigned i = 0; i < READY_PICKS_PER_REVIEW; i++, link = link->next)
+    for (unsigned i = 0; i < WEFT_PICKS_PER_REVIEW; i++, link = link->next)
         thread_prefetch(thread_of_link(link));
 }
 
-void weft__default_review(struct default_queues *queues)
+static void review(void *state)
 {
-    if (queues->fresh.removed == queues->fresh_removed_at_review)
+    struct default_queues *queues = state;
+    bool was_passed_over = queues->fresh.removed == queues->fresh_removed_at_review;
+    if (was_passed_over || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
         weft__default_promote_oldest(queues);
     queues->fresh_removed_at_review = queues->fresh.removed;
     if (weft_queue_length(&queues->ready) >= LONG_QUEUE)
@@ -93,5 +96,6 @@ const weft_policy weft__default_policy = {
     .steal = steal,
     .glance = glance,
     .overdue = overdue,
+    .review = review,
     .tick = tick,
 };

@@ -10,19 +10,16 @@
 
 #include "os/compiler.h"
 
-enum { READY_PICKS_PER_REVIEW = 64, FRESH_PICKS_PER_PROMOTION = 8192 };
-
 struct default_queues {
     weft_queue ready, fresh;
     _Atomic uint32_t fresh_epoch; /* changes when the oldest fresh thread does; only a hint */
-    uint32_t epoch_at_tick;
+    uint32_t epoch_at_tick, reviews;
     size_t fresh_removed_at_review;
 };
 
 extern const weft_policy weft__default_policy;
 
 void weft__default_promote_oldest(struct default_queues *queues);
-void weft__default_review(struct default_queues *queues);
 
 INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, weft_cause cause)
 {
@@ -42,15 +39,7 @@ INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, we
 INLINE weft_link *default_pick(struct default_queues *queues)
 {
     weft_link *thread = weft_queue_pop_front(&queues->ready);
-    if (likely(thread)) {
-        if (unlikely(queues->ready.removed % READY_PICKS_PER_REVIEW == 0))
-            weft__default_review(queues);
-        return thread;
-    }
-    thread = weft_queue_pop_back(&queues->fresh);
-    if (unlikely(queues->fresh.removed % FRESH_PICKS_PER_PROMOTION == 0) && thread)
-        weft__default_promote_oldest(queues);
-    return thread;
+    return likely(thread) ? thread : weft_queue_pop_back(&queues->fresh);
 }
 
 #endif

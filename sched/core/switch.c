@@ -24,9 +24,12 @@ void weft__do_chores(weft_cap *cap, weft_ns now)
 
 struct thread *weft__pick(weft_cap *cap)
 {
-    bool chores_are_due = peek(&cap->switches) % SWITCHES_PER_CHORES == 0;
-    if (chores_are_due && (peek(&cap->timers.due) != NEVER || event_source(cap->rt)))
-        weft__do_chores(cap, cap_now(cap));
+    if (peek(&cap->switches) % WEFT_PICKS_PER_REVIEW == 0) {
+        if (peek(&cap->timers.due) != NEVER || event_source(cap->rt))
+            weft__do_chores(cap, cap_now(cap));
+        if (cap->rt->policy->review)
+            cap->rt->policy->review(cap->policy_state);
+    }
     if (cap->diverted & (DIVERT_ONCE | DIVERT_POLICY))
         return cap->diverted & DIVERT_ONCE ? NULL : weft__policy_pick(cap);
     return thread_of_link(default_pick(&cap->queues));
@@ -90,17 +93,23 @@ weft_cap *weft__give_way(weft_cap *cap)
     return switch_away(cap, self);
 }
 
-int weft_yield(void)
+INLINE int yield(weft_cap *cap)
 {
-    weft_cap *cap = current_cap();
-    int error = safepoint(&cap, NULL, NULL);
-    if (unlikely(error))
-        return error;
-    if (unlikely(!cap->may_block))
-        return kernel_leave(cap, WEFT_ECONTEXT);
     struct thread *self = cap->current;
     requeue(cap, self, WEFT_CAUSE_YIELDED);
     return kernel_leave(switch_away(cap, self), 0);
+}
+
+static NOINLINE int yield_in_full(weft_cap *cap)
+{
+    int error = safepoint(&cap, NULL, NULL);
+    return error ? error : cap->may_block ? yield(cap) : kernel_leave(cap, WEFT_ECONTEXT);
+}
+
+int weft_yield(void)
+{
+    weft_cap *cap = current_cap();
+    return enter_at_clear_safepoint(cap) && likely(cap->may_block) ? yield(cap) : yield_in_full(cap);
 }
 
 /* It travels pinned, so that no thief can take it before it has arrived. */

@@ -12,8 +12,6 @@
 #include "core/ready.h"
 #include "core/worker.h"
 
-enum { SWITCHES_PER_CHORES = 128 };
-
 /* The slow halves of the functions below. */
 struct thread *weft__pick(weft_cap *cap);
 struct context *weft__prepare_switch(weft_cap *cap, struct thread *next);
@@ -34,7 +32,7 @@ INLINE bool count_switch(weft_cap *cap)
 {
     uint64_t switches = peek(&cap->switches) + 1;
     poke(&cap->switches, switches);
-    return likely(switches % SWITCHES_PER_CHORES && !cap->diverted);
+    return likely(switches % WEFT_PICKS_PER_REVIEW && !cap->diverted);
 }
 
 INLINE struct thread *pick_next(weft_cap *cap)

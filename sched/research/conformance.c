@@ -126,6 +126,13 @@ static bool overdue(const void *state, uint64_t seen)
     return !match.foul && match.policy->overdue(((const struct ledger *)state)->state, seen);
 }
 
+static void review(void *state)
+{
+    if (!match.foul)
+        match.policy->review(((struct ledger *)state)->state);
+    length(state);
+}
+
 static void tick(void *state)
 {
     if (!match.foul)
@@ -147,6 +154,7 @@ static weft_policy referee_of(const weft_policy *policy)
         .share = policy->share ? share : NULL,
         .glance = policy->glance ? glance : NULL,
         .overdue = policy->overdue ? overdue : NULL,
+        .review = policy->review ? review : NULL,
         .tick = policy->tick ? tick : NULL,
     };
 }
