@@ -25,23 +25,28 @@ INLINE void *context_switch(struct context **save, atomic_bool *on_cpu, struct c
 {
     struct context here, *from = &here;
     __asm__ volatile(
-        "   stmxcsr 24(%[from])\n"
         "   fnstcw 28(%[from])\n"
-        "   lea 1f(%%rip), %%rax\n"
+        "   stmxcsr 24(%[from])\n"
+        "   lea 3f(%%rip), %%rax\n"
         "   mov %%rax, (%[from])\n"
         "   mov %%rsp, 8(%[from])\n"
         "   mov %%rbp, 16(%[from])\n"
         "   mov %[from], (%[save])\n"
-        /* Comparing first would be slower: it has to wait for stmxcsr, which is half of a yield. */
+        /* A comparison of MXCSR would have to wait for stmxcsr, which is already half of a yield. */
         "   ldmxcsr 24(%[to])\n"
-        "   fldcw 28(%[to])\n"
+        "   movzwl 28(%[from]), %%eax\n"
+        "   cmp 28(%[to]), %%ax\n"
+        "   jne 2f\n"
+        "1:\n"
         CFI(".cfi_remember_state; .cfi_undefined rip")
         "   mov 8(%[to]), %%rsp\n"
         "   mov 16(%[to]), %%rbp\n"
         "   movb $0, (%[on_cpu])\n" /* a release: see Note [Off the stack first] */
         "   jmp *(%[to])\n"
         CFI(".cfi_restore_state")
-        "1:\n"
+        "2: fldcw 28(%[to])\n"
+        "   jmp 1b\n"
+        "3:\n"
         : [from] "+c"(from), [save] "+d"(save), [to] "+S"(to), [on_cpu] "+b"(on_cpu), "+D"(pass)
         :
         : "rax", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
