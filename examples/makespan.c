@@ -9,7 +9,7 @@
 #include <weft/sim.h>
 #include <weft/weft.h>
 
-enum { RUNS = 5, TASKS = 1024, STAGES = 8, ITEMS = 128 };
+enum { RUNS = 5, TASKS = 1024, STAGES = 8, ITEMS = 128, BURSTS = 64 };
 
 static void must(int status)
 {
@@ -82,10 +82,19 @@ static void pipeline(void)
     fork_join(stage, STAGES, 0, 1);
 }
 
+/* Serial stretches of 100 µs, long enough for the others to fall asleep, between bursts of 4 short tasks. */
+static void bursts(void)
+{
+    for (int burst = 0; burst < BURSTS; burst++) {
+        work(100 * WEFT_US);
+        fork_join(task, 4, 0, 1);
+    }
+}
+
 static const struct program {
     const char *name;
     void (*body)(void);
-} programs[] = {{"flat", flat}, {"tree", tree}, {"pipeline", pipeline}};
+} programs[] = {{"flat", flat}, {"tree", tree}, {"pipeline", pipeline}, {"bursts", bursts}};
 
 static weft_word timed(weft_word program)
 {
@@ -139,7 +148,7 @@ int main(int argc, char **argv)
 {
     static const char *const policies[] = {"default", "ghc", "go"};
     static char *usual[] = {"2", "16", "128", NULL};
-    for (int program = 0; program < 3; program++)
+    for (int program = 0; program < 4; program++)
         for (int policy = 0; policy < 3; policy++)
             print_row(&programs[program], policies[policy], argc > 1 ? argv + 1 : usual);
     return 0;

@@ -114,11 +114,11 @@ static void sim_unpark(struct platform *platform, struct parker *parker)
     poke(&parker->state, PARKER_NOTIFIED);
 }
 
-/* Whoever spins has just looked at every capability, which takes longer the more there are. */
+/* The shortest spins are the pauses between looks at every capability, and a look takes longer the more there are. */
 static weft_ns sim_spin(struct platform *platform, weft_ns until)
 {
     struct sim *sim = sim_of(platform);
-    weft_ns looked = after(sim, LOOK_AT_CAP * cap_count(sim->rt));
+    weft_ns looked = after(sim, until < after(sim, WEFT_US) ? LOOK_AT_CAP * cap_count(sim->rt) : 0);
     wait_until(sim, until > looked ? until : looked);
     return sim->stage.now;
 }
