@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <weft/sim.h>
 
 static const struct workload *workloads;
 
@@ -160,6 +161,8 @@ void settle(const atomic_size_t *counted, size_t count)
 /* Marsaglia's xorshift, which never reaches 0 from any other number. */
 weft_word compute_10us(weft_word value)
 {
+    if (weft_sim_spend(10 * WEFT_US))
+        return value;
     uint64_t x = value + 1;
     for (int i = 0; i < 5000; i++) {
         x ^= x << 13;
