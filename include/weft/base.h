@@ -74,7 +74,10 @@ WEFT_API weft_deadline weft_after(weft_ns duration);
     X(EFORKED,   -16, "a runtime cannot be used in the child of a fork") \
     X(EVERSION,  -17, "the program was compiled with headers that do not match this weft library") \
     X(ENOTSUP,   -18, "not available in this kind of runtime or on this machine") \
-    X(EYIELD,    -19, "the time slice is over: a step function should yield")
+    X(EYIELD,    -19, "the time slice is over: a step function should yield") \
+    X(ERETRY,    -20, "the transaction must wait until a variable that it read changes") \
+    X(ECONFLICT, -21, "another transaction got in the way: return this code from the body") \
+    X(EUNEVALUATED, -22, "the thunk has no value, and no thread is evaluating it")
 /* clang-format on */
 
 enum {

@@ -4,15 +4,21 @@
 
 #include <weft/base.h>
 #include <weft/chan.h>
+#include <weft/cond.h>
 #include <weft/foreign.h>
+#include <weft/group.h>
 #include <weft/mutex.h>
 #include <weft/mvar.h>
 #include <weft/reasons.h>
 #include <weft/runtime.h>
 #include <weft/select.h>
+#include <weft/semaphore.h>
 #include <weft/step.h>
+#include <weft/stm.h>
 #include <weft/thread.h>
 #include <weft/throw.h>
+#include <weft/thunk.h>
+#include <weft/timeout.h>
 #include <weft/trace.h>
 
 #endif

@@ -1,0 +1,17 @@
+/* Waits that clean-up cannot do without. */
+#ifndef WEFT_SYNC_CLEANUP_H
+#define WEFT_SYNC_CLEANUP_H
+
+#include "core/wait.h"
+
+/* Wait for a clause with no safepoint before it, so that it is tried even during a shutdown, and where no
+ * throw can end it. The caller is a weft thread. */
+static inline int wait_regardless(weft_clause clause)
+{
+    weft_masking masking = weft_mask(WEFT_UNINTERRUPTIBLE);
+    int status = wait_one(kernel_enter(), clause.kind, clause.object, clause.word, clause.out, WEFT_NEVER);
+    weft_mask(masking);
+    return status;
+}
+
+#endif

@@ -1,0 +1,234 @@
+/* Groups. Each member runs inside a wrapper, which signs in when it starts and out when it ends.
+ *
+ * A cancel moves members from the ring UNTOLD to the ring TOLD, one at a time, and throws with the gate
+ * unlocked, because a throw may have to lock whichever gate its target waits at. A member that has not signed
+ * in has no id to throw at: it finds itself in TOLD when it starts, and cancels itself. */
+#include <weft/group.h>
+
+#include "core/lifetime.h"
+#include "core/wait.h"
+#include "os/memory.h"
+#include "sync/ring.h"
+
+enum { CANCELLED = 1, FAILED = 2 }; /* the gate's state */
+enum { UNTOLD, TOLD };
+
+struct member {
+    weft_link link;
+    weft_group *group;
+    unsigned ring; /* the gate guards this, the link and the id */
+    weft_tid id;   /* 0 until it signs in */
+    weft_fn fn;    /* or: */
+    weft_step_fn step;
+    weft_word word; /* its argument until it starts, or its state between steps */
+};
+
+static bool is_empty(const weft_group *g)
+{
+    return !g->members[UNTOLD] && !g->members[TOLD];
+}
+
+static void enter_ring(struct member *member, unsigned ring)
+{
+    member->ring = ring;
+    ring_append(&member->group->members[ring], &member->link);
+}
+
+static void leave_ring(struct member *member)
+{
+    ring_remove(&member->group->members[member->ring], &member->link);
+}
+
+static int attempt_join(weft_cap *cap, void *object, weft_word *exception)
+{
+    (void)cap;
+    const weft_group *g = object;
+    if (!is_empty(g))
+        return WEFT_MUST_WAIT;
+    *exception = g->failure;
+    return g->gate.state & FAILED ? WEFT_EKILLED : 0;
+}
+
+static const weft_clause_kind join_kind = {.attempt = attempt_join, .reasons = WEFT_WHY_JOIN};
+
+weft_clause weft_on_group(weft_group *g, weft_word *exception)
+{
+    return (weft_clause){.kind = &join_kind, .object = g, .out = exception};
+}
+
+int weft_group_join(weft_group *g, weft_word *exception, weft_deadline deadline)
+{
+    return weft_wait(weft_on_group(g, exception), deadline);
+}
+
+static weft_cap *lock_group(weft_group *g)
+{
+    weft_cap *cap = kernel_enter();
+    if (cap)
+        gate_lock(cap, &g->gate);
+    return cap;
+}
+
+static void unlock_group(weft_cap *cap, weft_group *g)
+{
+    gate_unlock(cap, &g->gate);
+    cap_leave(cap);
+}
+
+static void sign_in(struct member *member)
+{
+    weft_group *g = member->group;
+    weft_cap *cap = lock_group(g);
+    member->id = peek(&cap->current->id);
+    bool is_cancelled = member->ring == TOLD;
+    unlock_group(cap, g);
+    if (is_cancelled && weft_cancel(member->id, g->cancellation))
+        (void)!weft_throw_to(member->id, g->cancellation); /* raised at once, which takes no memory */
+}
+
+static void note_failure(weft_group *g, weft_word exception)
+{
+    if (g->gate.state & FAILED || (g->gate.state & CANCELLED && exception == g->cancellation))
+        return;
+    g->gate.state |= FAILED;
+    g->failure = exception;
+}
+
+/* `ended` is its thread, or NULL if that could not be spawned. */
+static void sign_out(struct member *member, const struct thread *ended)
+{
+    weft_group *g = member->group;
+    weft_cap *cap = lock_group(g);
+    if (unlikely(!cap))
+        return; /* in the child of a fork, which the kernel reports next */
+    leave_ring(member);
+    if (ended && state_has_throws(&ended->state, THROWS_RAISED))
+        note_failure(g, ended->exception);
+    weft_word exception;
+    int status = attempt_join(cap, g, &exception);
+    for (weft_waiter *joiner; status != WEFT_MUST_WAIT && (joiner = gate_claim(cap, &g->gate, 0));)
+        waiter_wake(cap, joiner, status, exception);
+    unlock_group(cap, g);
+    release(&cap->rt->allocator, member, sizeof *member);
+}
+
+static weft_word run_member(weft_word word)
+{
+    struct member *member = (struct member *)word;
+    sign_in(member);
+    weft_word arg = member->word;
+    member->word = 0;
+    member->fn(arg);
+    sign_out(member, current_cap()->current);
+    return 0;
+}
+
+static weft_step_next step_member(weft_step *step)
+{
+    struct member *member = (struct member *)step->state;
+    if (unlikely(!member->id))
+        sign_in(member);
+    step->state = member->word;
+    weft_step_next next = member->step(step);
+    member->word = step->state;
+    step->state = (weft_word)member;
+    if (next == WEFT_STEP_DONE)
+        sign_out(member, current_cap()->current);
+    return next;
+}
+
+static int spawn_member(struct member model, const weft_spawn_opts *opts, const void *site)
+{
+    weft_group *g = model.group;
+    if (!g || (!model.fn && !model.step))
+        return WEFT_EINVAL;
+    weft_runtime *rt = weft_current_runtime();
+    if (!rt)
+        return WEFT_ECONTEXT;
+    struct member *member = allocate(&rt->allocator, sizeof *member, _Alignof(struct member));
+    struct birth birth = {model.fn ? run_member : NULL, model.fn ? NULL : step_member, (weft_word)member,
+                          site, .masking = state_masking(&current_cap()->current->state)};
+    int error = member ? weft__birth_options(rt, &birth, opts) : WEFT_ENOMEM;
+    if (error) {
+        release(&rt->allocator, member, sizeof *member);
+        return error;
+    }
+    *member = model;
+    weft_cap *cap = lock_group(g);
+    enter_ring(member, g->gate.state & CANCELLED ? TOLD : UNTOLD);
+    gate_unlock(cap, &g->gate);
+    if ((error = kernel_leave(cap, weft__spawn(cap, &birth, NULL))))
+        sign_out(member, NULL);
+    return error;
+}
+
+NOINLINE int weft_group_spawn(weft_group *g, weft_fn fn, weft_word arg, const weft_spawn_opts *opts)
+{
+    return spawn_member((struct member){.group = g, .fn = fn, .word = arg}, opts,
+                        __builtin_return_address(0));
+}
+
+NOINLINE int weft_group_spawn_stackless(weft_group *g, weft_step_fn fn, weft_word state,
+                                        const weft_spawn_opts *opts)
+{
+    return spawn_member((struct member){.group = g, .step = fn, .word = state}, opts,
+                        __builtin_return_address(0));
+}
+
+static int mark_cancelled(weft_cap *cap, void *object, weft_word *exception)
+{
+    (void)cap;
+    weft_group *g = object;
+    if (!(g->gate.state & CANCELLED))
+        g->cancellation = *exception;
+    g->gate.state |= CANCELLED;
+    *exception = g->cancellation;
+    return 0;
+}
+
+/* Returns: whether there was one. */
+static int take_untold(weft_cap *cap, void *object, weft_word *id)
+{
+    (void)cap;
+    struct member *member = (struct member *)((weft_group *)object)->members[UNTOLD];
+    if (!member)
+        return false;
+    leave_ring(member);
+    enter_ring(member, TOLD);
+    *id = member->id;
+    return true;
+}
+
+/* The member may have ended since it was taken, so it is looked for by its id. */
+static int put_back(weft_cap *cap, void *object, weft_word *id)
+{
+    (void)cap;
+    weft_link *first = ((weft_group *)object)->members[TOLD], *link = first;
+    while (link && ((struct member *)link)->id != *id)
+        link = ring_next(first, link);
+    if (link) {
+        leave_ring((struct member *)link);
+        enter_ring((struct member *)link, UNTOLD);
+    }
+    return WEFT_ENOMEM;
+}
+
+int weft_group_cancel(weft_group *g, weft_word exception)
+{
+    int error = weft_gate_apply(g, mark_cancelled, &exception);
+    for (weft_word id = 0; !error && gate_apply(g, take_untold, &id);)
+        if (id && weft_cancel(id, exception) == WEFT_ENOMEM)
+            error = weft_gate_apply(g, put_back, &id);
+    return error;
+}
+
+void weft_group_visit(weft_group *g, void (*visit)(weft_word *word, void *context), void *context)
+{
+    if (g->gate.state & CANCELLED)
+        visit(&g->cancellation, context);
+    if (g->gate.state & FAILED)
+        visit(&g->failure, context);
+    for (size_t ring = 0; ring < COUNT_OF(g->members); ring++)
+        for (weft_link *link = g->members[ring]; link; link = ring_next(g->members[ring], link))
+            visit(&((struct member *)link)->word, context);
+}

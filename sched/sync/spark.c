@@ -1,0 +1,283 @@
+/* Sparks. Each capability has a bounded pool, from which spark threads take the oldest.
+ *
+ * Note [The scout]
+ * ~~~~~~~~~~~~~~~~
+ * The scheduler knows nothing of sparks. Instead, while any pool holds one, there is one runnable thread, the
+ * scout, which idle capabilities steal like any other. It gives way as long as its capability has other work.
+ * Then it takes a spark, spawns the next scout, evaluates that one spark, and ends. So sparks spread to as
+ * many capabilities as are idle, and one that blocks holds up no other.
+ *
+ * A scout resigns before it looks in the pools, and a thread that sparks looks for a scout afterwards. Both
+ * lock the pool in between, so one of them sees the other. */
+#include "core/lifetime.h"
+#include "core/tracing.h"
+#include "os/memory.h"
+#include "sync/cleanup.h"
+#include "sync/thunk.h"
+
+/* A ring, in which a spark that was taken out of turn leaves a hole. There is none at either end. */
+struct pool {
+    weft_gate gate; /* only its lock is used */
+    uint32_t oldest, vacant;
+    weft_spark_stats stats;
+    weft_thunk *slots[WEFT_MAX_SPARKS];
+};
+
+/* All sequentially consistent, which extends Note [The scout] to a pool that has only just been made. */
+struct sparks {
+    struct attachment attachment;
+    atomic_bool has_scout;
+    _Alignas(CACHE_LINE) _Atomic(struct pool *) pools[WEFT_MAX_CAPS];
+};
+
+static void log_counts(weft_cap *cap, const weft_spark_stats *s)
+{
+    event_buffer *log = trace_buffer(cap, WEFT_TRACE_RUNTIME);
+    if (log)
+        weft__event_spark_counts(log, &(spark_counts){s->created, s->dud, s->overflowed, s->converted,
+                                                      s->collected, s->fizzled, s->remaining});
+}
+
+INLINE void tally(weft_cap *cap, uint64_t *count, wire_event event)
+{
+    ++*count;
+    event_buffer *log = trace_buffer(cap, WEFT_TRACE_RUNTIME);
+    if (unlikely(log))
+        weft__event_plain(log, event);
+}
+
+static int create_sparks(weft_runtime *rt, struct attachment **out)
+{
+    return (*out = weft__allocate_zeroed(&rt->allocator, sizeof(struct sparks))) ? 0 : WEFT_ENOMEM;
+}
+
+static void destroy_sparks(weft_runtime *rt, struct attachment *attachment)
+{
+    struct sparks *sparks = (struct sparks *)attachment;
+    FOR_EACH_CAP (cap, rt) {
+        struct pool *pool = sparks->pools[cap->index];
+        if (pool)
+            log_counts(cap, &pool->stats);
+        release(&rt->allocator, pool, sizeof *pool);
+    }
+    release(&rt->allocator, sparks, sizeof *sparks);
+}
+
+static const struct attachment_kind sparks_kind = {create_sparks, destroy_sparks};
+
+static struct sparks *sparks_of(weft_runtime *rt)
+{
+    return (struct sparks *)weft__attachment_if_any(rt, &sparks_kind);
+}
+
+static void vacate(struct pool *pool, uint32_t slot)
+{
+    pool->slots[slot] = NULL;
+    pool->stats.remaining--;
+    while (pool->oldest != pool->vacant && !pool->slots[(pool->vacant - 1) % WEFT_MAX_SPARKS])
+        pool->vacant--;
+    while (pool->oldest != pool->vacant && !pool->slots[pool->oldest % WEFT_MAX_SPARKS])
+        pool->oldest++;
+}
+
+/* The pool is locked, and not empty. */
+static weft_thunk *convert_oldest(weft_cap *cap, struct pool *pool, unsigned victim)
+{
+    uint32_t slot = pool->oldest % WEFT_MAX_SPARKS;
+    weft_thunk *t = pool->slots[slot];
+    thunk_set_state(t, state_of(PHASE_SPECULATED, index_of(cap->current)));
+    vacate(pool, slot);
+    pool->stats.converted++;
+    event_buffer *log = trace_buffer(cap, WEFT_TRACE_RUNTIME);
+    if (log && traces_threads(cap))
+        weft__event_spark_thread(log, cap->current->trace_id);
+    if (log && victim != cap->index)
+        weft__event_spark_steal(log, victim);
+    else if (log)
+        weft__event_plain(log, WIRE_SPARK_RUN);
+    return t;
+}
+
+/* Look in every pool, the capability's own first. Returns whether any has a spark, which it claims if asked. */
+static bool find_spark(weft_cap *cap, struct sparks *sparks, weft_thunk **claimed)
+{
+    bool found = false;
+    for (unsigned i = 0, count = cap_count(cap->rt); i < count && !found; i++) {
+        unsigned victim = (cap->index + i) % count;
+        struct pool *pool = sparks->pools[victim];
+        if (!pool)
+            continue;
+        gate_lock(cap, &pool->gate);
+        if ((found = pool->stats.remaining) && claimed)
+            *claimed = convert_oldest(cap, pool, victim);
+        if (claimed && victim == cap->index)
+            log_counts(cap, &pool->stats);
+        gate_unlock(cap, &pool->gate);
+    }
+    return found;
+}
+
+static weft_word scout(weft_word arg);
+
+/* If none can be spawned, the sparks wait for the next one, or for whoever forces them. */
+static void ensure_scout(weft_cap *cap, struct sparks *sparks)
+{
+    if (likely(sparks->has_scout) || atomic_exchange(&sparks->has_scout, true))
+        return;
+    struct birth birth = {.fn = scout, .arg = (weft_word)sparks, .site = (const void *)scout};
+    if (weft__spawn(cap, &birth, NULL))
+        sparks->has_scout = false;
+}
+
+static bool should_give_way(struct sparks *sparks)
+{
+    weft_cap *cap = kernel_enter();
+    return kernel_leave(cap, cap_has_queued(cap) && find_spark(cap, sparks, NULL));
+}
+
+static weft_word scout(weft_word arg)
+{
+    struct sparks *sparks = (struct sparks *)arg;
+    int error = weft_poll();
+    while (!error && should_give_way(sparks))
+        error = weft_yield();
+    sparks->has_scout = false;
+    weft_thunk *t = NULL;
+    weft_cap *cap = kernel_enter();
+    if (!error && find_spark(cap, sparks, &t))
+        ensure_scout(cap, sparks);
+    cap_leave(cap);
+    return t ? weft__thunk_evaluate(t, NULL) : 0;
+}
+
+/* The thunk's gate is locked. */
+static void offer(weft_cap *cap, struct pool *pool, weft_thunk *t)
+{
+    gate_lock(cap, &pool->gate);
+    if (thunk_state(t) != PHASE_UNEVALUATED) {
+        tally(cap, &pool->stats.dud, WIRE_SPARK_DUD);
+    } else if (pool->vacant - pool->oldest == WEFT_MAX_SPARKS) {
+        tally(cap, &pool->stats.overflowed, WIRE_SPARK_OVERFLOW);
+    } else {
+        uint32_t slot = pool->vacant++ % WEFT_MAX_SPARKS;
+        pool->slots[slot] = t;
+        thunk_set_state(t, state_of(PHASE_SPARKED, cap->index * WEFT_MAX_SPARKS + slot));
+        pool->stats.remaining++;
+        tally(cap, &pool->stats.created, WIRE_SPARK_CREATE);
+    }
+    gate_unlock(cap, &pool->gate);
+}
+
+static int spark(weft_cap *cap, weft_thunk *t)
+{
+    struct attachment *attachment;
+    int error = weft__attachment(cap->rt, &sparks_kind, &attachment);
+    if (unlikely(error))
+        return error;
+    struct sparks *sparks = (struct sparks *)attachment;
+    struct pool *pool = sparks->pools[cap->index];
+    if (unlikely(!pool) &&
+        !(sparks->pools[cap->index] = pool = weft__allocate_zeroed(&cap->rt->allocator, sizeof *pool)))
+        return WEFT_ENOMEM;
+    gate_lock(cap, &t->gate);
+    offer(cap, pool, t);
+    gate_unlock(cap, &t->gate);
+    ensure_scout(cap, sparks);
+    return 0;
+}
+
+int weft_spark(weft_thunk *t)
+{
+    if (!t || !t->fn)
+        return WEFT_EINVAL;
+    weft_cap *cap = kernel_enter();
+    return cap ? kernel_leave(cap, spark(cap, t)) : WEFT_ECONTEXT;
+}
+
+/* See Note [A thunk's state]. */
+INLINE uint32_t withdraw(weft_cap *cap, weft_thunk *t, uint32_t state, wire_event event)
+{
+    struct pool *pool = sparks_of(cap->rt)->pools[number_of(state) / WEFT_MAX_SPARKS];
+    gate_lock(cap, &pool->gate);
+    if (thunk_state(t) == state) {
+        thunk_set_state(t, PHASE_UNEVALUATED);
+        vacate(pool, number_of(state) % WEFT_MAX_SPARKS);
+        tally(cap, event == WIRE_SPARK_GC ? &pool->stats.collected : &pool->stats.fizzled, event);
+    }
+    gate_unlock(cap, &pool->gate);
+    return thunk_state(t);
+}
+
+uint32_t weft__spark_fizzle(weft_cap *cap, weft_thunk *t, uint32_t state)
+{
+    return withdraw(cap, t, state, WIRE_SPARK_FIZZLE);
+}
+
+/* Returns: WEFT_EBUSY, with its id, while a spark thread is evaluating the thunk. */
+static int take_back(weft_cap *cap, void *object, weft_word *evaluator)
+{
+    uint32_t state = thunk_state(object);
+    if (phase_of(state) == PHASE_SPARKED)
+        state = withdraw(cap, object, state, WIRE_SPARK_GC);
+    if (phase_of(state) != PHASE_SPECULATED)
+        return 0;
+    const struct thread *owner = table_record(&cap->rt->threads, number_of(state));
+    *evaluator = thread_id(owner);
+    return owner == cap->current ? WEFT_EDEADLOCK : WEFT_EBUSY;
+}
+
+/* A spark thread evaluates one thunk, so a cancel that comes late hits no other. A deadlock or a shutdown
+ * that ends the wait ends the evaluator's too, so waiting again gets somewhere. */
+int weft_unspark(weft_thunk *t)
+{
+    weft_word evaluator;
+    int status;
+    while ((status = weft_gate_apply(t, take_back, &evaluator)) == WEFT_EBUSY) {
+        weft_cancel(evaluator, 0); /* without memory for that, the evaluation runs to its end */
+        if (wait_regardless(weft_on_value(t, NULL)) == WEFT_ECONTEXT)
+            return WEFT_ECONTEXT;
+    }
+    return status;
+}
+
+static void add_stats(weft_spark_stats *sum, const weft_spark_stats *more)
+{
+    sum->created += more->created;
+    sum->dud += more->dud;
+    sum->overflowed += more->overflowed;
+    sum->converted += more->converted;
+    sum->collected += more->collected;
+    sum->fizzled += more->fizzled;
+    sum->remaining += more->remaining;
+}
+
+int weft_get_spark_stats(weft_spark_stats *out)
+{
+    if (!out)
+        return WEFT_EINVAL;
+    weft_cap *cap = kernel_enter();
+    if (!cap)
+        return WEFT_ECONTEXT;
+    *out = (weft_spark_stats){0};
+    struct sparks *sparks = sparks_of(cap->rt);
+    for (unsigned i = 0; sparks && i < cap_count(cap->rt); i++) {
+        struct pool *pool = sparks->pools[i];
+        if (pool) {
+            gate_lock(cap, &pool->gate);
+            add_stats(out, &pool->stats);
+            gate_unlock(cap, &pool->gate);
+        }
+    }
+    return kernel_leave(cap, 0);
+}
+
+void weft_visit_sparks(weft_runtime *rt, void (*visit)(weft_thunk *t, void *context), void *context)
+{
+    struct sparks *sparks = sparks_of(rt);
+    for (unsigned i = 0; sparks && i < cap_count(rt); i++) {
+        const struct pool *pool = sparks->pools[i];
+        for (uint32_t at = pool ? pool->oldest : 0; pool && at != pool->vacant; at++)
+            if (pool->slots[at % WEFT_MAX_SPARKS])
+                visit(pool->slots[at % WEFT_MAX_SPARKS], context);
+    }
+}

@@ -1,0 +1,210 @@
+/* A transaction's log: what its body calls. None of it enters the kernel. See Note [Versions]. */
+#include "os/memory.h"
+#include "sync/stm.h"
+
+enum { GROWTH = 4, SLOTS_PER_ENTRY = 2 };
+
+static size_t size_of_log(size_t room)
+{
+    return room * (sizeof(struct entry) + SLOTS_PER_ENTRY * sizeof(uint32_t));
+}
+
+static void release_entries(weft_tx *tx)
+{
+    if (tx->index)
+        release(tx->allocator, tx->entries, size_of_log(tx->room));
+}
+
+static void release_undos(weft_tx *tx)
+{
+    if (tx->undos != tx->undos_in_place)
+        release(tx->allocator, tx->undos, tx->undo_room * sizeof *tx->undos);
+}
+
+void weft__tx_release(weft_tx *tx)
+{
+    release_entries(tx);
+    release_undos(tx);
+}
+
+static COLD int fail(weft_tx *tx, int error)
+{
+    if (!tx->failure)
+        tx->failure = error;
+    return tx->failure;
+}
+
+/* The slot of the index that names `v`, or the empty one where it belongs. The hash is Fibonacci's. */
+INLINE uint32_t *slot_for(const weft_tx *tx, const weft_tvar *v)
+{
+    uint64_t slots = (uint64_t)tx->room * SLOTS_PER_ENTRY;
+    uint64_t at = ((uintptr_t)v / sizeof(weft_word) * 0x9e3779b97f4a7c15U >> 32) * slots >> 32;
+    while (tx->index[at] && tx->entries[tx->index[at] - 1].var != v)
+        at = (at + 1) & (slots - 1);
+    return &tx->index[at];
+}
+
+static NOINLINE int grow_log(weft_tx *tx)
+{
+    if (tx->room >= WEFT_MAX_TRANSACTION)
+        return fail(tx, WEFT_ELIMIT);
+    size_t room = (size_t)tx->room * GROWTH;
+    struct entry *entries = allocate(tx->allocator, size_of_log(room), _Alignof(struct entry));
+    if (!entries)
+        return fail(tx, WEFT_ENOMEM);
+    memcpy(entries, tx->entries, tx->count * sizeof *entries);
+    release_entries(tx);
+    tx->entries = entries;
+    tx->room = room;
+    tx->index = memset(entries + room, 0, room * SLOTS_PER_ENTRY * sizeof *tx->index);
+    for (uint32_t i = 0; i < tx->count; i++)
+        *slot_for(tx, entries[i].var) = i + 1;
+    return 0;
+}
+
+INLINE struct entry *append(weft_tx *tx, weft_tvar *v)
+{
+    struct entry *entry = &tx->entries[tx->count++];
+    entry->var = v;
+    entry->is_read = entry->is_written = false;
+    return entry;
+}
+
+/* The entry for `v` in a log that is still in place, made if need be; NULL if that takes more than a search. */
+INLINE struct entry *entry_at_hand(weft_tx *tx, weft_tvar *v)
+{
+    struct entry *entry = tx->entries + tx->count;
+    if (tx->index)
+        return entry[-1].var == v ? entry - 1 : NULL; /* a write tends to follow its read */
+    while (entry != tx->entries)
+        if ((--entry)->var == v)
+            return entry;
+    return likely(tx->count < ENTRIES_IN_PLACE) ? append(tx, v) : NULL;
+}
+
+/* The entry for `v`, made if need be; NULL if the run has failed. */
+INLINE struct entry *entry_in_full(weft_tx *tx, weft_tvar *v)
+{
+    if (tx->failure || (!v && fail(tx, WEFT_EINVAL)))
+        return NULL;
+    struct entry *entry = entry_at_hand(tx, v);
+    if (entry)
+        return entry;
+    uint32_t *slot = tx->index ? slot_for(tx, v) : NULL;
+    if (slot && *slot)
+        return &tx->entries[*slot - 1];
+    if (unlikely(!slot || tx->count == tx->room)) {
+        if (grow_log(tx))
+            return NULL;
+        slot = slot_for(tx, v);
+    }
+    *slot = tx->count + 1;
+    return append(tx, v);
+}
+
+INLINE int read_entry(weft_tx *tx, struct entry *entry, weft_word *out)
+{
+    if (!entry->is_read && !entry->is_written) {
+        /* Acquire: its version, and whatever it points to. Pairs with the release in write_back(). */
+        entry->value = __atomic_load_n(&entry->var->value, __ATOMIC_ACQUIRE);
+        uint64_t version = __atomic_load_n(&entry->var->version, __ATOMIC_RELAXED);
+        if (unlikely(version > tx->began)) {
+            tx->too_new = version;
+            return tx->failure = WEFT_ECONFLICT;
+        }
+        entry->is_read = true;
+    }
+    if (likely(out))
+        *out = entry->value;
+    return 0;
+}
+
+static NOINLINE int read_in_full(weft_tx *tx, weft_tvar *v, weft_word *out)
+{
+    struct entry *entry = entry_in_full(tx, v);
+    return entry ? read_entry(tx, entry, out) : tx->failure;
+}
+
+int weft_tvar_read(weft_tx *tx, weft_tvar *v, weft_word *out)
+{
+    if (unlikely(!tx))
+        return WEFT_EINVAL;
+    struct entry *entry = likely(v && !tx->failure) ? entry_at_hand(tx, v) : NULL;
+    return likely(entry) ? read_entry(tx, entry, out) : read_in_full(tx, v, out);
+}
+
+static NOINLINE int grow_undos(weft_tx *tx)
+{
+    if (tx->undo_room >= WEFT_MAX_TRANSACTION)
+        return fail(tx, WEFT_ELIMIT);
+    struct undo *undos = allocate(tx->allocator, sizeof *undos * 2 * tx->undo_room, _Alignof(struct undo));
+    if (!undos)
+        return fail(tx, WEFT_ENOMEM);
+    memcpy(undos, tx->undos, tx->undo_count * sizeof *undos);
+    release_undos(tx);
+    tx->undos = undos;
+    tx->undo_room *= 2;
+    return 0;
+}
+
+INLINE int write_entry(weft_tx *tx, struct entry *entry, weft_word value)
+{
+    entry->value = value;
+    tx->has_written = entry->is_written = true;
+    return 0;
+}
+
+static NOINLINE int write_in_full(weft_tx *tx, weft_tvar *v, weft_word value)
+{
+    struct entry *entry = entry_in_full(tx, v);
+    if (!entry || (tx->undo_count == tx->undo_room && tx->branches && grow_undos(tx)))
+        return tx->failure;
+    if (tx->branches) {
+        weft_word before = entry->is_read || entry->is_written ? entry->value : 0;
+        tx->undos[tx->undo_count++] = (struct undo){before, entry - tx->entries, entry->is_written};
+    }
+    return write_entry(tx, entry, value);
+}
+
+int weft_tvar_write(weft_tx *tx, weft_tvar *v, weft_word value)
+{
+    if (unlikely(!tx))
+        return WEFT_EINVAL;
+    struct entry *entry = likely(v && !tx->failure && !tx->branches) ? entry_at_hand(tx, v) : NULL;
+    return likely(entry) ? write_entry(tx, entry, value) : write_in_full(tx, v, value);
+}
+
+static void undo_writes(weft_tx *tx, uint32_t down_to)
+{
+    while (tx->undo_count > down_to) {
+        const struct undo *undo = &tx->undos[--tx->undo_count];
+        tx->entries[undo->entry].value = undo->value;
+        tx->entries[undo->entry].is_written = undo->was_written;
+    }
+}
+
+int weft_or_else(weft_tx *tx, weft_tx_fn first, weft_word first_arg, weft_tx_fn second, weft_word second_arg)
+{
+    if (!tx || !first || !second)
+        return tx ? fail(tx, WEFT_EINVAL) : WEFT_EINVAL;
+    uint32_t mark = tx->undo_count;
+    tx->branches++;
+    int status = first(tx, first_arg);
+    if (status)
+        undo_writes(tx, mark);
+    if (!--tx->branches)
+        tx->undo_count = 0;
+    if (tx->failure)
+        return tx->failure;
+    return status == WEFT_ERETRY ? second(tx, second_arg) : status;
+}
+
+void weft_tx_visit(weft_tx *tx, void (*visit)(weft_word *word, void *context), void *context)
+{
+    for (struct entry *entry = tx->entries; entry < tx->entries + tx->count; entry++)
+        if (entry->is_read || entry->is_written)
+            visit(&entry->value, context);
+    for (struct undo *undo = tx->undos; undo < tx->undos + tx->undo_count; undo++)
+        if (undo->was_written || tx->entries[undo->entry].is_read)
+            visit(&undo->value, context);
+}
