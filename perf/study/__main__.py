@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Callable, Iterable, TypeVar
 
 from . import plan, report, tables
-from .programs import ROOT, STATES
+from .programs import ROOT, STATES, say
 from .results import LEVELS, Results, StudyError, load
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ def publish(results: Results, out: Path) -> None:
     results.save_csv(out / "results.csv")
     print(tables.study_text(results), flush=True)
     (out / "report.html").write_text(report.html(results), encoding="utf-8")
-    plan.say(f"Wrote results.json, results.csv and report.html in {out}")
+    say(f"Wrote results.json, results.csv and report.html in {out}")
 
 
 def main() -> None:

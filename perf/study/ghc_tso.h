@@ -34,21 +34,21 @@ enum tso_flag { TSO_LOCKED = 2, TSO_BLOCKEX = 4, TSO_INTERRUPTIBLE = 8, TSO_ALLO
 
 #if defined(WEFT_STATE_PACKED) || defined(WEFT_STATE_FUSED)
 
-/* From the low end: 9 bits of flags, one for a pending throw, one for a thread that has ended, 5 of
- * what_next and 16 of why_blocked. */
+/* The flags gain one for a pending throw and one for a thread that has ended. The other two fields lie
+ * where a narrower load reaches them. */
 struct tso {
-    _Alignas(16) uint32_t word;
+    _Alignas(16) uint64_t word;
 };
-enum { TSO_THROWN_AT = 1 << 9, TSO_ENDED = 1 << 10, TSO_NEXT_SHIFT = 11, TSO_WHY_SHIFT = 16 };
+enum { TSO_THROWN_AT = 1 << 9, TSO_ENDED = 1 << 10, TSO_NEXT_SHIFT = 16, TSO_WHY_SHIFT = 32 };
 
 INLINE struct tso tso_make(unsigned next, unsigned why, unsigned flags, bool thrown_at)
 {
     flags |= (thrown_at ? TSO_THROWN_AT : 0) | (next >= ThreadKilled ? TSO_ENDED : 0);
-    return (struct tso){why << TSO_WHY_SHIFT | next << TSO_NEXT_SHIFT | flags};
+    return (struct tso){(uint64_t)why << TSO_WHY_SHIFT | next << TSO_NEXT_SHIFT | flags};
 }
 
-#define tso_next(t) ((t)->word >> TSO_NEXT_SHIFT & 31)
-#define tso_why(t) ((t)->word >> TSO_WHY_SHIFT)
+#define tso_next(t) ((uint8_t)((t)->word >> TSO_NEXT_SHIFT))
+#define tso_why(t) ((uint32_t)((t)->word >> TSO_WHY_SHIFT))
 #define tso_flags(t) ((t)->word)
 #define tso_has_ended(t) ((t)->word & TSO_ENDED)
 #define tso_has_ended_or_is_thrown_at(t) ((t)->word & (TSO_ENDED | TSO_THROWN_AT))

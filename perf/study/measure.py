@@ -11,9 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Iterator
 
-from tqdm import tqdm
-
-from .programs import Build, run
+from .programs import Build, run, say
 from .results import Benchmark, Contestant, Measurement, Results, StudyError
 
 REPETITIONS = 3  # in one process; the median is the round's sample
@@ -59,22 +57,26 @@ def sample(program: Path, tasks: list[Task], contestant: Contestant) -> Iterator
         yield figures, own[-1].get("checksum")
 
 
-def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build], rounds: int) -> None:
+def time_batch(results: Results, batch: list[Task], builds: dict[Contestant, Build], round_: int) -> None:
     """Each round has a link order of its own, so the intervals take in what layout does."""
-    shuffler = random.Random(0)
-    checksums: dict[Benchmark, float | None] = {}
+    checksums: dict[Task, float | None] = {}
+    for contestant in random.sample(batch[0].contestants, len(batch[0].contestants)):
+        program = builds[contestant].program(round_ + contestant.control)
+        for task, (figures, checksum) in zip(batch, sample(program, batch, contestant)):
+            if checksums.setdefault(task, checksum) != checksum:
+                raise StudyError(f"{results.name(contestant)} and another representation give different "
+                                 f"answers on the path {task.benchmark.name}")
+            for name, value in figures.items():
+                results.measured[task.benchmark][contestant].samples.setdefault(name, []).append(value)
+
+
+def time_all(results: Results, tasks: list[Task], builds: dict[Contestant, Build], rounds: int) -> None:
     for task in tasks:
         results.measured[task.benchmark] = {contestant: Measurement() for contestant in task.contestants}
-    steps = [(round_, batch) for round_ in range(rounds) for batch in batches(tasks)]
-    for round_, batch in tqdm(steps, "Timing", disable=None, leave=False):
-        for contestant in shuffler.sample(batch[0].contestants, len(batch[0].contestants)):
-            program = builds[contestant].program(round_ + contestant.control)
-            for task, (figures, checksum) in zip(batch, sample(program, batch, contestant)):
-                if checksums.setdefault(task.benchmark, checksum) != checksum:
-                    raise StudyError(f"{results.name(contestant)} and another representation give different "
-                                     f"answers on the path {task.benchmark.name}")
-                for name, value in figures.items():
-                    results.measured[task.benchmark][contestant].samples.setdefault(name, []).append(value)
+    for round_ in range(rounds):
+        say(f"Timing, round {round_ + 1} of {rounds}")
+        for batch in batches(tasks):
+            time_batch(results, batch, builds, round_)
 
 
 def read_dump(dump: Path) -> tuple[str, dict[str, int]]:
@@ -106,4 +108,4 @@ def count_all(results: Results, tasks: list[Task], builds: dict[Contestant, Buil
 
     jobs = [(contestant, is_path) for is_path in (True, False) for contestant in builds if not contestant.control]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(tqdm(pool.map(count_some, jobs), "Counting", len(jobs), disable=None, leave=False))
+        list(pool.map(count_some, jobs))

@@ -2,9 +2,7 @@
 import os
 import platform
 import re
-import sys
 import tempfile
-import time
 from argparse import Namespace
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -14,7 +12,7 @@ from typing import Any, Iterator
 
 from . import inputs, measure, programs
 from .measure import Task
-from .programs import ROOT, Build, Catalogue, run
+from .programs import ROOT, Build, Catalogue, run, say
 from .results import Benchmark, Contestant, Results, StudyError
 
 MOST_LINK_ORDERS = 16
@@ -25,11 +23,6 @@ WORKLOAD_SIZES = {
     "chan": (8, 400_000), "mutex": (100, 320_000), "select": (4, 100_000), "cancel": (10_000, 10_000),
     "foreign": (1, 500_000), "service": (64, 32_000), "open_loop": (4, 1000), "fairness": (16, 1600),
 }
-STARTED = time.monotonic()
-
-
-def say(text: str) -> None:
-    print(f"[{time.monotonic() - STARTED:4.0f} s] {text}", file=sys.stderr, flush=True)
 
 
 def label(choice: str) -> str:
@@ -96,6 +89,7 @@ class Planner:
     def replay_tasks(self) -> Iterator[Task]:
         say(f"Reading {self.options.replay}")
         stops = inputs.replay(self.options.replay, self.catalogue.reasons, self.options.length)
+        say(f"Replaying {len(stops):,} stops" + (", over and over" if len(stops) < self.options.length else ""))
         for path, sequence in product(self.catalogue.paths, self.writer.both_orders("stops", stops)):
             yield self.path_task("replay", path, sequence)
 
@@ -149,7 +143,6 @@ def study(options: Namespace) -> Results:
         if not tasks:
             raise StudyError("the chosen levels have no benchmark among the chosen workloads and representations")
         results = Results(describe_machine() | {"rounds": options.rounds, "sequences": planner.sequences}, list(builds))
-        say(f"Timing {len(tasks)} benchmarks in {options.rounds} rounds")
         measure.time_all(results, tasks, builds, options.rounds)
         say("Counting instructions and branches under Valgrind")
         measure.count_all(results, tasks, builds)

@@ -3,6 +3,8 @@ import os
 import re
 import shlex
 import subprocess
+import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Sequence
@@ -19,6 +21,11 @@ STATES = {
 }
 RECORDER = str(ROOT / "perf/study/recorder.h")
 KERNEL_SETTINGS = re.compile("WEFT_(?!CACHE)")
+STARTED = time.monotonic()
+
+
+def say(text: str) -> None:
+    print(f"[{time.monotonic() - STARTED:4.0f} s] {text}", file=sys.stderr, flush=True)
 
 
 def run(command: Sequence[Any], env: dict[str, str] | None = None, cwd: Path = ROOT) -> str:

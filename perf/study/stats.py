@@ -7,6 +7,7 @@ from scipy import stats
 
 CONFIDENCE = 0.95
 MARGIN = 1.05  # fixed before anything was measured: a ratio within this factor of 1 is no difference
+TRIMMED = 0.2  # of the rounds, at each end
 VERDICTS = ("faster", "equivalent", "slower", "inconclusive")
 
 
@@ -40,9 +41,12 @@ def interval(log_ratio: float, error: float, freedom: float) -> Ratio:
 
 
 def paired(times: Sequence[float], baseline: Sequence[float]) -> Ratio:
-    """The geometric mean of each round's ratio. Pairing cancels whatever the machine did to both."""
+    """The geometric mean of each round's ratio. Pairing cancels what the machine did to both, and trimming
+    what it did to one alone. The interval is Yuen's, from the winsorised variance."""
     logs = np.log(times) - np.log(baseline)
-    return interval(logs.mean(), logs.std(ddof=1) / np.sqrt(len(logs)), len(logs) - 1)
+    kept = len(logs) - 2 * int(TRIMMED * len(logs))
+    squares = stats.mstats.winsorize(logs, TRIMMED).var() * len(logs)
+    return interval(stats.trim_mean(logs, TRIMMED), np.sqrt(squares / kept / (kept - 1)), kept - 1)
 
 
 def unpaired(times: Sequence[float], baseline: Sequence[float]) -> tuple[Ratio, float]:

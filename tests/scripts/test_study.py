@@ -109,6 +109,12 @@ def test_policies_are_compared_and_an_unfair_one_shows(tmp_path):
     assert [row["against"] for row in rows(tmp_path)] == ["", "ghc", "ghc", "ghc"]
 
 
+def test_compilers_are_compared(tmp_path):
+    study(tmp_path, "--states", "fused", "--compilers", "gcc,clang", "--levels", "entropy")
+    assert {(row["compiler"], row["against"]) for row in rows(tmp_path)} == {("gcc", ""), ("clang", "gcc")}
+    assert "clang" in json.loads((tmp_path / "results.json").read_text())["about"]["builds"]["clang"]["compiler"]
+
+
 @pytest.mark.parametrize("options, status, complaint", [
     ("--states numbers", 2, "not one of numeric"), ("--states missing.h", 2, "no file missing.h"),
     ("--caps 0", 2, "from 1 to 1024"), ("--compilers nocc", 2, "not installed"),

@@ -35,10 +35,14 @@ def test_intervals_hold_the_true_ratio_95_times_in_100_though_the_machine_drifts
     random = np.random.default_rng(1)
     ratios = []
     for _ in range(1000):
-        drift = random.uniform(1, 1.6, 6)
-        ratios.append(stats.paired(*(factor * drift * random.lognormal(0, 0.02, 6) for factor in (0.9, 1))))
+        drift = random.uniform(1, 1.6, 12)
+        ratios.append(stats.paired(*(factor * drift * random.lognormal(0, 0.02, 12) for factor in (0.9, 1))))
     assert 930 <= sum(ratio.low <= 0.9 <= ratio.high for ratio in ratios) <= 970
-    assert np.median([ratio.high / ratio.low for ratio in ratios]) < 1.07
+    assert np.median([ratio.high / ratio.low for ratio in ratios]) < 1.05
+
+
+def test_one_disturbed_round_does_not_decide():
+    assert stats.paired([10.1, 9.9] * 5 + [10, 30], [10] * 12).verdict == "equivalent"
 
 
 def test_the_unpaired_test_is_welchs():
