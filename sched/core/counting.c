@@ -72,7 +72,9 @@ void weft__count_stop(weft_cap *cap, struct thread *t)
     if (traces_threads(cap))
         weft__event_counts(cap->trace, &run, w->meter.count, w->cost);
     w->cost = 0;
-    w->caller = state_waits_for(&t->state, WEFT_WHY_FOREIGN | WEFT_WHY_FOREIGN_INTERRUPTIBLE) ? t : NULL;
+    w->caller = state_waits_for(&t->state, state_filter_of(WEFT_WHY_FOREIGN | WEFT_WHY_FOREIGN_INTERRUPTIBLE))
+                    ? t
+                    : NULL;
 }
 
 static int read_account(weft_cap *cap, void *object, weft_word *word)
