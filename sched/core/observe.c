@@ -62,7 +62,7 @@ void weft__observe_stop(weft_cap *cap, struct thread *t)
     if (traces_threads(cap))
         trace_stop(cap, t);
     cap->tracing.just_stopped =
-        !state_waits_for(&t->state, WEFT_WHY_FOREIGN | WEFT_WHY_FOREIGN_INTERRUPTIBLE);
+        !state_waits_for(&t->state, state_filter_of(WEFT_WHY_FOREIGN | WEFT_WHY_FOREIGN_INTERRUPTIBLE));
 }
 
 void weft__observe_ready(weft_cap *cap, struct thread *t, weft_cause cause, unsigned to)

@@ -6,11 +6,14 @@
 
 #define WHY_IS_FLAGS 1
 typedef weft_reasons why_t;
-typedef weft_reasons state_filter;
+
+typedef struct {
+    weft_reasons set;
+} state_filter;
 
 INLINE state_filter state_filter_of(weft_reasons any)
 {
-    return any;
+    return (state_filter){any};
 }
 
 /* A set needs no side field, so these ignore theirs. */
@@ -29,7 +32,7 @@ INLINE weft_reasons why_reasons(why_t why, weft_reasons side)
 INLINE bool why_is_any_of(why_t why, weft_reasons side, state_filter any)
 {
     (void)side;
-    return why & any;
+    return why & any.set;
 }
 
 INLINE weft_stop why_stop_code(why_t why, weft_reasons side)
