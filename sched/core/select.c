@@ -176,10 +176,10 @@ int weft__select_check(const weft_clause *clauses, size_t n)
 static bool begin_waiting(weft_cap *cap, struct selection *selection, weft_deadline deadline,
                           struct wait_set *in_place)
 {
-    if (deadline.at <= 0)
+    if (deadline.at <= 0 || (deadline.at != NEVER && deadline.at <= cap_now(cap)))
         return !settle(cap, -1, WEFT_ETIMEDOUT, 0);
     if (in_place && !cap->may_block)
-        return !settle(cap, -1, deadline.at <= cap_now(cap) ? WEFT_ETIMEDOUT : WEFT_ECONTEXT, 0);
+        return !settle(cap, -1, WEFT_ECONTEXT, 0);
     selection->timer = on_deadline(deadline);
     struct wait_set *set = make_set(cap, selection->n + (deadline.at != NEVER), in_place);
     if (!set)
@@ -252,12 +252,14 @@ int weft_select(weft_clause *clauses, size_t n, weft_deadline deadline)
     return outcome->clause;
 }
 
-int weft__wait_for(void *key, weft_word word, weft_word *out, weft_deadline deadline, const weft_clause_kind *kind)
+int weft__wait_for(void *key, weft_word word, weft_word *out, weft_deadline deadline,
+                   const weft_clause_kind *kind)
 {
     return wait_for(current_cap(), kind, key, word, out, deadline);
 }
 
 int weft_wait(weft_clause clause, weft_deadline deadline)
 {
-    return clause.kind ? weft__wait_for(clause.object, clause.word, clause.out, deadline, clause.kind) : WEFT_EINVAL;
+    return clause.kind ? weft__wait_for(clause.object, clause.word, clause.out, deadline, clause.kind)
+                       : WEFT_EINVAL;
 }

@@ -99,7 +99,7 @@ INLINE int locate_wheel(weft_cap *cap, void *key, void **object)
     return 0;
 }
 
-/* Reading the clock would cost more than arming a timer that is already due. */
+/* Whoever made the clause has just read the clock. */
 INLINE int attempt_timer(weft_cap *cap, void *object, weft_word *deadline)
 {
     (void)cap, (void)object, (void)deadline;

@@ -134,3 +134,25 @@ WEFT_TEST(a_stream_of_signals_neither_shortens_nor_starves_a_sleep)
     }
     REQUIRE_OK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
 }
+
+static weft_word fill(weft_word mvar)
+{
+    return weft_mvar_put((weft_mvar *)mvar, 1, WEFT_NEVER);
+}
+
+static weft_word take_too_late(weft_word mvar)
+{
+    weft_deadline past = weft_after(1);
+    while (weft_now() < past.at)
+        continue;
+    weft_tid filler = spawn(fill, (weft_mvar *)mvar);
+    int status = weft_mvar_take((weft_mvar *)mvar, NULL, past);
+    REQUIRE_OK(join(filler));
+    return status;
+}
+
+HOST_TEST(a_deadline_that_has_passed_lets_nobody_else_run_first)
+{
+    weft_config unpreempted = {.caps = 1, .time_slice = 3600 * WEFT_SECOND};
+    REQUIRE_EQ(run_once(unpreempted, take_too_late, &(weft_mvar){0}), WEFT_ETIMEDOUT);
+}
