@@ -10,4 +10,13 @@
  * Caller: a thread with a stack. `result` may be NULL. */
 WEFT_BLOCKING int weft_foreign_call(weft_fn fn, weft_word arg, weft_word *result);
 
+/* The same, but a throw, the deadline or a shutdown makes the system call in which `fn` blocks fail with EINTR.
+ * `fn` should then return: its OS thread is signalled until it does, and never afterwards. It runs on a stack
+ * of the runtime's default size. In a hosted runtime nothing can interrupt it.
+ * Returns: 0 if `fn` ran, interrupted or not, so that its result stands. A throw that interrupted it has been
+ *          raised: weft_catch() finds it, and the next unmasked safepoint returns WEFT_ETHROWN.
+ *          After any other code, such as weft_spawn()'s or WEFT_ENOTSUP in a simulation, it has not run. */
+WEFT_BLOCKING int weft_foreign_call_interruptible(weft_fn fn, weft_word arg, weft_word *result,
+                                                  weft_deadline deadline);
+
 #endif

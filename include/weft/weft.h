@@ -7,8 +7,10 @@
 #include <weft/cond.h>
 #include <weft/foreign.h>
 #include <weft/group.h>
+#include <weft/io.h>
 #include <weft/mutex.h>
 #include <weft/mvar.h>
+#include <weft/port.h>
 #include <weft/reasons.h>
 #include <weft/runtime.h>
 #include <weft/select.h>

@@ -28,6 +28,14 @@ int weft__attachment(weft_runtime *rt, const struct attachment_kind *kind, struc
     return error;
 }
 
+void weft__attachments_run_ended(weft_runtime *rt)
+{
+    struct attachment *attachment = atomic_load_explicit(&rt->attachments, memory_order_acquire);
+    for (; attachment; attachment = attachment->next)
+        if (attachment->kind->run_ended)
+            attachment->kind->run_ended(rt, attachment);
+}
+
 void weft__attachments_destroy(weft_runtime *rt)
 {
     for (struct attachment *attachment; (attachment = peek(&rt->attachments));) {

@@ -83,9 +83,9 @@ INLINE weft_link **gate_queue(weft_gate *gate, unsigned queue)
     return (weft_link **)((char *)gate + offsetof(weft_gate, queues)) + queue;
 }
 
-INLINE void waiter_link(weft_gate *gate, weft_waiter *waiter, bool at_front)
+INLINE void ring_add(weft_link **head, weft_link *link, bool at_front)
 {
-    weft_link **head = gate_queue(gate, waiter->queue), *first = *head, *link = &waiter->link;
+    weft_link *first = *head;
     if (likely(!first)) {
         *head = link->next = link->prev = link;
         return;
@@ -95,6 +95,11 @@ INLINE void waiter_link(weft_gate *gate, weft_waiter *waiter, bool at_front)
     first->prev = first->prev->next = link;
     if (at_front)
         *head = link;
+}
+
+INLINE void waiter_link(weft_gate *gate, weft_waiter *waiter, bool at_front)
+{
+    ring_add(gate_queue(gate, waiter->queue), &waiter->link, at_front);
 }
 
 INLINE void ring_remove(weft_link **head, weft_link *link)

@@ -160,6 +160,7 @@ void weft__runtime_drive(weft_runtime *rt)
         weft__await_change(rt, NEVER);
     pthread_mutex_unlock(&rt->lock);
     weft__worker_depart(rt->lent);
+    weft__attachments_run_ended(rt);
     if (rt->hosted)
         weft__host_park(rt);
 }

@@ -37,6 +37,7 @@ struct attachment {
 struct attachment_kind {
     int (*create)(weft_runtime *rt, struct attachment **out);         /* under the runtime's attach lock */
     void (*destroy)(weft_runtime *rt, struct attachment *attachment); /* when all threads have ended */
+    void (*run_ended)(weft_runtime *rt, struct attachment *attachment); /* may be NULL */
 };
 
 struct weft_runtime {
@@ -157,6 +158,7 @@ int weft__config_resolve(weft_config *config);
 /* The runtime's attachment of that kind, made at the first call. Any OS thread may ask. */
 int weft__attachment(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out);
 struct attachment *weft__attachment_if_any(weft_runtime *rt, const struct attachment_kind *kind);
+void weft__attachments_run_ended(weft_runtime *rt);
 void weft__attachments_destroy(weft_runtime *rt);
 
 /* At most once, from an attachment's `create`. Returns: 0 or a system call's failure. */

@@ -63,7 +63,7 @@ static void destroy_sparks(weft_runtime *rt, struct attachment *attachment)
     release(&rt->allocator, sparks, sizeof *sparks);
 }
 
-static const struct attachment_kind sparks_kind = {create_sparks, destroy_sparks};
+static const struct attachment_kind sparks_kind = {.create = create_sparks, .destroy = destroy_sparks};
 
 static struct sparks *sparks_of(weft_runtime *rt)
 {

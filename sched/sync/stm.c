@@ -31,7 +31,7 @@ static void destroy_stm(weft_runtime *rt, struct attachment *attachment)
     release(&rt->allocator, attachment, sizeof(struct stm));
 }
 
-static const struct attachment_kind stm_kind = {create_stm, destroy_stm};
+static const struct attachment_kind stm_kind = {.create = create_stm, .destroy = destroy_stm};
 
 static int attempt_turn(weft_cap *cap, void *object, weft_word *unused)
 {

@@ -32,7 +32,7 @@ static void destroy_graph(weft_runtime *rt, struct attachment *attachment)
     release(&rt->allocator, graph, sizeof *graph);
 }
 
-static const struct attachment_kind graph_kind = {create_graph, destroy_graph};
+static const struct attachment_kind graph_kind = {.create = create_graph, .destroy = destroy_graph};
 
 static int make_room(weft_runtime *rt, struct graph *graph, size_t index)
 {

@@ -1,0 +1,225 @@
+/* Interruptible foreign calls.
+ *
+ * Note [Interrupting a system call]
+ * ~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+ * A deputy thread makes a plain foreign call while the caller waits for it, in a wait like any other. If
+ * that wait is cut short, the caller signals the deputy's OS thread. A signal that comes just before the
+ * system call interrupts nothing, so it is repeated until the function returns. Signals are sent under the
+ * lock that ends the call, so none can hit whatever that OS thread does next. */
+#include "io/interrupt.h"
+
+#include <signal.h>
+#include <weft/foreign.h>
+#include <weft/throw.h>
+
+#include "core/sim.h"
+#include "core/wait.h"
+#include "os/memory.h"
+
+#define FIRST_PAUSE (50 * WEFT_US) /* between signals */
+#define LONGEST_PAUSE (10 * WEFT_MS)
+
+enum phase { NOT_BEGUN, RUNNING, OVER };
+
+/* On the heap, because at a shutdown the caller cannot wait for its deputy to end. */
+struct call {
+    weft_gate gate;
+    _Atomic unsigned owners;
+    weft_fn fn;
+    weft_word arg;
+
+    pthread_mutex_t lock;
+    _Atomic enum phase phase; /* written under the lock; OVER publishes the outcome */
+    pthread_t os_thread;
+    bool was_signalled;
+
+    int error; /* why `fn` did not run */
+    int error_number;
+    weft_word result;
+};
+
+static int interrupt_signal; /* 0 if the program has taken them all */
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+static bool adopt_signal(int number)
+{
+    struct sigaction present, ours = {.sa_handler = do_nothing, .sa_flags = SA_ONSTACK}; /* no SA_RESTART */
+    if (sigaction(number, NULL, &present) == 0 && present.sa_handler == SIG_DFL &&
+        sigaction(number, &ours, NULL) == 0)
+        interrupt_signal = number;
+    return interrupt_signal;
+}
+
+/* SIGURG is ignored by default, and debuggers pass it on. Programs count real-time signals from the ends. */
+static void choose_signal(void)
+{
+    for (int number = SIGURG; number <= SIGRTMAX && !adopt_signal(number);)
+        number = number == SIGURG ? (SIGRTMIN + SIGRTMAX) / 2 : number + 1;
+}
+
+static bool begin(struct call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    bool is_wanted = call->phase == NOT_BEGUN;
+    if (is_wanted) {
+        call->os_thread = pthread_self();
+        call->phase = RUNNING;
+    }
+    pthread_mutex_unlock(&call->lock);
+    return is_wanted;
+}
+
+/* The foreign call itself. A signal that is still on its way arrives as the last system call returns. */
+static weft_word run_exposed(weft_word arg)
+{
+    struct call *call = (struct call *)arg;
+    if (!begin(call))
+        return 0;
+    sigset_t ours, before;
+    sigemptyset(&ours);
+    sigaddset(&ours, interrupt_signal);
+    pthread_sigmask(SIG_UNBLOCK, &ours, &before);
+    errno = call->error_number;
+    call->result = call->fn(call->arg);
+    call->error_number = errno;
+    pthread_mutex_lock(&call->lock);
+    call->phase = OVER;
+    pthread_mutex_unlock(&call->lock);
+    if (call->was_signalled)
+        pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+    if (sigismember(&before, interrupt_signal))
+        pthread_sigmask(SIG_BLOCK, &ours, NULL);
+    return 0;
+}
+
+/* Signal `fn` if it is running. If it has not begun, an `error` other than 0 sees to it that it never does. */
+static void interrupt(struct call *call, int error)
+{
+    pthread_mutex_lock(&call->lock);
+    if (call->phase == RUNNING) {
+        call->was_signalled = true;
+        pthread_kill(call->os_thread, interrupt_signal);
+    } else if (call->phase == NOT_BEGUN && error) {
+        call->error = error;
+        call->phase = OVER;
+    }
+    pthread_mutex_unlock(&call->lock);
+}
+
+static void disown(struct call *call)
+{
+    if (atomic_fetch_sub(&call->owners, 1) == 1) {
+        pthread_mutex_destroy(&call->lock);
+        release(&current_cap()->rt->allocator, call, sizeof *call);
+    }
+}
+
+static int wake_caller(weft_cap *cap, void *object, weft_word *unused)
+{
+    (void)unused;
+    weft__gate_wake_all(cap, object, 0, 0);
+    return 0;
+}
+
+static weft_word deputy(weft_word arg)
+{
+    struct call *call = (struct call *)arg;
+    int error = weft_foreign_call(run_exposed, arg, NULL);
+    if (error)
+        interrupt(call, error);
+    gate_apply(call, wake_caller, NULL);
+    disown(call);
+    return 0;
+}
+
+static int attempt_over(weft_cap *cap, void *object, weft_word *unused)
+{
+    (void)cap, (void)unused;
+    return ((struct call *)object)->phase == OVER ? 0 : WEFT_MUST_WAIT;
+}
+
+static weft_clause on_over(struct call *call)
+{
+    static const weft_clause_kind kind = {.attempt = attempt_over, .reasons = WEFT_WHY_FOREIGN_INTERRUPTIBLE};
+    return (weft_clause){.kind = &kind, .object = call};
+}
+
+/* What can complete at once must, so a deadline lets `fn` begin, unless that has to wait for room. */
+static bool lets_it_begin(int cause)
+{
+    const weft_runtime *rt = current_cap()->rt;
+    return cause == WEFT_ETIMEDOUT && peek(&rt->long_foreign_calls) < rt->foreign_limit;
+}
+
+/* During a shutdown no thread can wait, so its OS thread does; the safepoint still lets others run. */
+static void pause_for(struct call *call, weft_ns pause)
+{
+    weft_deadline until = weft_after(pause);
+    if (weft_wait(on_over(call), until) == WEFT_ESHUTDOWN) {
+        struct platform *platform = current_cap()->platform;
+        platform->park(platform, &(struct parker){0}, weft_after(FIRST_PAUSE).at, NULL);
+    }
+}
+
+static void bring_to_an_end(struct call *call, int cause)
+{
+    weft_masking masking = weft_mask(WEFT_UNINTERRUPTIBLE);
+    for (weft_ns pause = FIRST_PAUSE;; pause = 2 * pause < LONGEST_PAUSE ? 2 * pause : LONGEST_PAUSE) {
+        interrupt(call, lets_it_begin(cause) ? 0 : cause);
+        if (call->phase == OVER)
+            break;
+        pause_for(call, pause);
+    }
+    weft_mask(masking);
+}
+
+static int start(weft_fn fn, weft_word arg, struct call **out)
+{
+    static pthread_once_t choosing = PTHREAD_ONCE_INIT;
+    int error_number = errno;
+    pthread_once(&choosing, choose_signal);
+    if (!interrupt_signal || is_simulated(current_cap()->rt))
+        return WEFT_ENOTSUP;
+    const weft_allocator *allocator = &current_cap()->rt->allocator;
+    struct call *call = *out = allocate(allocator, sizeof *call, _Alignof(struct call));
+    if (!call)
+        return WEFT_ENOMEM;
+    *call = (struct call){
+        .owners = 2, .fn = fn, .arg = arg, .lock = PTHREAD_MUTEX_INITIALIZER, .error_number = error_number};
+    int error = weft_spawn(deputy, (weft_word)call, NULL, NULL);
+    if (error)
+        release(allocator, call, sizeof *call);
+    return error;
+}
+
+int weft__call_interruptibly(weft_fn fn, weft_word arg, weft_word *result, weft_deadline deadline,
+                             const weft_clause *also, int *cause)
+{
+    struct call *call;
+    int error = start(fn, arg, &call);
+    if (error)
+        return error;
+    weft_clause clauses[] = {on_over(call), also ? *also : (weft_clause){0}};
+    int chosen = weft_select(clauses, also ? 2 : 1, deadline);
+    if ((*cause = chosen < 0 ? chosen : clauses[chosen].status))
+        bring_to_an_end(call, *cause);
+    int error_number = call->error_number;
+    if (!(error = call->error) && result)
+        *result = call->result;
+    disown(call);
+    errno = error_number;
+    return error;
+}
+
+int weft_foreign_call_interruptible(weft_fn fn, weft_word arg, weft_word *result, weft_deadline deadline)
+{
+    weft_cap *cap = current_cap();
+    int cause, error = fn ? safepoint(&cap, NULL, NULL) : WEFT_EINVAL;
+    if (error || (error = kernel_leave(cap, cap->may_block ? 0 : WEFT_ECONTEXT)))
+        return error;
+    return weft__call_interruptibly(fn, arg, result, deadline, NULL, &cause);
+}

@@ -1,0 +1,230 @@
+/* Spawning, putting and sending through a port. The caller enters the kernel as a guest.
+ *
+ * Note [Errands]
+ * ~~~~~~~~~~~~~~
+ * Only a thread can stand in a gate's queue. So a put or a send that has to wait becomes an errand: a
+ * stackless proxy waits, and reports to the caller, whose OS thread sleeps. But proxies rest between runs,
+ * and the caller must not: the root that took its value may have returned, and now be joining it. So whoever
+ * first knows the outcome settles the errand: the proxy, the end of a run, or the caller at its deadline. */
+#include "core/lifetime.h"
+#include "core/wait.h"
+#include "io/port.h"
+#include "os/memory.h"
+
+#define PROXY_PAUSE (100 * WEFT_US) /* past the deadline, for a proxy that is about to wait or to report */
+
+enum stage { DISPATCHED, BEGUN, SETTLED };
+
+/* The harbour's lock guards it. The proxy lives at least until it is settled. */
+struct errand {
+    weft_link link;
+    struct harbour *harbour;
+    weft_clause clause; /* its status is the outcome */
+    weft_tid proxy;
+    enum stage stage;
+    unsigned owners;
+    struct parker parker;
+};
+
+static weft_cap *kernel_borrow(weft_runtime *rt)
+{
+    return current_cap()->rt == rt ? kernel_enter() : weft__guest_enter(rt, false);
+}
+
+static void kernel_return(weft_cap *cap)
+{
+    if (current_cap() == cap)
+        cap_leave(cap);
+    else
+        weft__guest_leave(cap);
+}
+
+static int spawn(weft_port *port, struct birth birth, const weft_spawn_opts *opts, weft_tid *out)
+{
+    int error = weft__port_enter(port);
+    if (error)
+        return error;
+    if (!(error = weft__birth_options(port->rt, &birth, opts))) {
+        weft_cap *cap = kernel_borrow(port->rt);
+        error = weft__spawn(cap, &birth, out);
+        kernel_return(cap);
+    }
+    return weft__port_leave(port, error);
+}
+
+int weft_port_spawn(weft_port *port, weft_fn fn, weft_word arg, const weft_spawn_opts *opts, weft_tid *out)
+{
+    return spawn(port, (struct birth){.fn = fn, .arg = arg, .site = __builtin_return_address(0)}, opts, out);
+}
+
+int weft_port_spawn_stackless(weft_port *port, weft_step_fn fn, weft_word state, const weft_spawn_opts *opts,
+                              weft_tid *out)
+{
+    return spawn(port, (struct birth){.step = fn, .arg = state, .site = __builtin_return_address(0)}, opts,
+                 out);
+}
+
+static int attempt(weft_cap *cap, weft_clause clause)
+{
+    if (peek(&cap->attention) & ATTEND_SHUTDOWN)
+        return WEFT_ESHUTDOWN;
+    return wait_begin(cap, clause.kind, clause.object, &clause.word, false);
+}
+
+/* These three are called with the harbour's lock held. */
+
+static void settle(weft_runtime *rt, struct errand *errand, int status)
+{
+    errand->stage = SETTLED;
+    errand->clause.status = status;
+    ring_remove(&errand->harbour->errands, &errand->link);
+    rt->platform->unpark(rt->platform, &errand->parker);
+}
+
+static void disown_and_unlock(weft_runtime *rt, struct errand *errand)
+{
+    bool was_last = --errand->owners == 0;
+    pthread_mutex_unlock(&errand->harbour->lock);
+    if (was_last)
+        release(&rt->allocator, errand, sizeof *errand);
+}
+
+static struct thread *proxy_of(weft_runtime *rt, const struct errand *errand)
+{
+    return table_find(&rt->threads, errand->proxy);
+}
+
+static weft_step_next run_errand(weft_step *step)
+{
+    struct errand *errand = (struct errand *)step->state;
+    weft_runtime *rt = current_cap()->rt;
+    pthread_mutex_lock(&errand->harbour->lock);
+    if (errand->stage == DISPATCHED) {
+        errand->stage = BEGUN;
+        pthread_mutex_unlock(&errand->harbour->lock);
+        return weft_step_wait(step, errand->clause, WEFT_NEVER);
+    }
+    if (errand->stage == BEGUN)
+        settle(rt, errand, step->status);
+    disown_and_unlock(rt, errand);
+    return weft_step_done(step, 0);
+}
+
+/* Nothing runs, so a proxy that has begun either waits or has its outcome. */
+static int outcome_at_rest(weft_cap *cap, const struct errand *errand)
+{
+    if (errand->stage == DISPATCHED)
+        return attempt(cap, errand->clause);
+    const struct thread *proxy = proxy_of(cap->rt, errand);
+    return peek(&proxy->claim) & CLAIM_WAITING ? WEFT_MUST_WAIT : proxy->waiter.status;
+}
+
+void weft__errands_settle(weft_runtime *rt, struct attachment *attachment)
+{
+    struct harbour *harbour = (struct harbour *)attachment;
+    pthread_mutex_lock(&harbour->lock);
+    bool has_errands = harbour->errands;
+    pthread_mutex_unlock(&harbour->lock);
+    if (!has_errands)
+        return;
+    weft_cap *cap = weft__guest_enter(rt, false);
+    pthread_mutex_lock(&harbour->lock);
+    for (weft_link *link = harbour->errands, *last = link ? link->prev : NULL, *next; link; link = next) {
+        next = link == last ? NULL : link->next;
+        int status = outcome_at_rest(cap, (struct errand *)link);
+        if (status != WEFT_MUST_WAIT)
+            settle(rt, (struct errand *)link, status);
+    }
+    pthread_mutex_unlock(&harbour->lock);
+    weft__guest_leave(cap);
+}
+
+/* It leaves the errand unsettled if the proxy is on the move. */
+static void time_out(weft_runtime *rt, struct errand *errand)
+{
+    weft_cap *cap = weft__guest_enter(rt, false);
+    pthread_mutex_lock(&errand->harbour->lock);
+    struct thread *proxy = errand->stage == BEGUN ? proxy_of(rt, errand) : NULL;
+    bool withdraws = proxy && claim_wait(cap, proxy);
+    if (withdraws) {
+        weft__wait_abort(cap, proxy, WEFT_ETIMEDOUT);
+        make_ready(cap, proxy, WEFT_CAUSE_WOKEN, false);
+    }
+    if (withdraws || errand->stage == DISPATCHED)
+        settle(rt, errand, WEFT_ETIMEDOUT);
+    pthread_mutex_unlock(&errand->harbour->lock);
+    weft__guest_leave(cap);
+}
+
+static int await_outcome(weft_runtime *rt, struct errand *errand, weft_deadline deadline)
+{
+    for (;;) {
+        rt->platform->park(rt->platform, &errand->parker, deadline.at, NULL);
+        if (deadline.at != NEVER && weft_now() >= deadline.at) {
+            time_out(rt, errand);
+            deadline = weft_after(PROXY_PAUSE);
+        }
+        pthread_mutex_lock(&errand->harbour->lock);
+        if (errand->stage == SETTLED)
+            break;
+        pthread_mutex_unlock(&errand->harbour->lock);
+    }
+    int status = errand->clause.status;
+    disown_and_unlock(rt, errand);
+    weft__restore_timer_slack();
+    return status;
+}
+
+/* Returns: WEFT_MUST_WAIT, or a failure. */
+static int dispatch(weft_cap *cap, struct harbour *harbour, weft_clause clause, struct errand **out)
+{
+    struct errand *errand = allocate(&cap->rt->allocator, sizeof *errand, _Alignof(struct errand));
+    if (!errand)
+        return WEFT_ENOMEM;
+    *errand = (struct errand){.harbour = harbour, .clause = clause, .owners = 2};
+    struct birth birth = {.step = run_errand, .arg = (weft_word)errand, .site = weft_port_put};
+    pthread_mutex_lock(&harbour->lock);
+    int error = weft__spawn(cap, &birth, &errand->proxy);
+    if (!error) {
+        proxy_of(cap->rt, errand)->gate.state |= LIFE_DETACHED;
+        ring_add(&harbour->errands, &errand->link, false);
+        *out = errand;
+    }
+    pthread_mutex_unlock(&harbour->lock);
+    if (error)
+        release(&cap->rt->allocator, errand, sizeof *errand);
+    return error ? error : WEFT_MUST_WAIT;
+}
+
+static int perform_as_guest(weft_port *port, weft_clause clause, weft_deadline deadline)
+{
+    struct errand *errand = NULL;
+    weft_cap *cap = weft__guest_enter(port->rt, false);
+    int status = attempt(cap, clause);
+    if (status == WEFT_MUST_WAIT)
+        status = deadline.at <= weft_now() ? WEFT_ETIMEDOUT
+                 : current_cap()->rt       ? WEFT_ECONTEXT
+                                           : dispatch(cap, port->harbour, clause, &errand);
+    weft__guest_leave(cap);
+    return errand ? await_outcome(port->rt, errand, deadline) : status;
+}
+
+static int perform(weft_port *port, weft_clause clause, weft_deadline deadline)
+{
+    int error = weft__port_enter(port);
+    if (error)
+        return error;
+    bool is_insider = current_cap()->rt == port->rt;
+    return weft__port_leave(port, is_insider ? weft_wait(clause, deadline)
+                                             : perform_as_guest(port, clause, deadline));
+}
+
+int weft_port_put(weft_port *port, weft_mvar *m, weft_word value, weft_deadline deadline)
+{
+    return perform(port, weft_on_put(m, value), deadline);
+}
+
+int weft_port_send(weft_port *port, weft_chan *c, weft_word value, weft_deadline deadline)
+{
+    return perform(port, weft_on_send(c, value), deadline);
+}

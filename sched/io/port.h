@@ -1,0 +1,43 @@
+/* Note [The life of a port]
+ * ~~~~~~~~~~~~~~~~~~~~~~~~~
+ * A signal handler can neither lock nor free, so a port's state is one word, and whatever needs the kernel
+ * is left to a message embedded in the port, which is in the first capability's inbox at most once.
+ *
+ * Each call counts itself in that word, and weft_destroy() waits for the count to fall, so no call sees the
+ * runtime go. A port that is given up is only kept for reuse, so a call that is still returning does no harm.
+ * It is freed by the later of weft_destroy() and weft_port_destroy(). */
+#ifndef WEFT_IO_PORT_H
+#define WEFT_IO_PORT_H
+
+#include <weft/port.h>
+
+#include "core/runtime.h"
+
+/* What a runtime keeps for its ports. */
+struct harbour {
+    struct attachment attachment;
+    pthread_mutex_t lock; /* taken inside a kernel or outside, and before gates */
+    weft_port *ports, *spare_ports;
+    weft_link *errands; /* those that are not settled, oldest first; see io/outsider.c */
+};
+
+struct weft_port {
+    weft_gate gate;
+    _Atomic uint64_t state; /* sequentially consistent, so a wake publishes what came before it */
+    struct message message;
+    weft_runtime *rt;
+    struct harbour *harbour;
+    weft_port *next, *next_spare;
+};
+
+/* io/port.c */
+
+/* Begin a call on an open port. After 0 the runtime lasts until weft__port_leave(), which returns `result`. */
+int weft__port_enter(weft_port *port);
+int weft__port_leave(weft_port *port, int result);
+
+/* io/outsider.c */
+
+void weft__errands_settle(weft_runtime *rt, struct attachment *harbour);
+
+#endif

@@ -1,0 +1,55 @@
+/* Descriptors of every kind, and threads that use them. */
+#ifndef WEFT_TESTS_IO_SUPPORT_H
+#define WEFT_TESTS_IO_SUPPORT_H
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+enum medium { PIPE, NAMED_PIPE, SOCKET_PAIR, TCP, TERMINAL, MEDIA };
+
+/* What is written to `out` can be read from `in`. */
+struct ends {
+    int in, out;
+};
+
+/* Each medium comes twice: in blocking mode, and not. */
+enum { FLAVOURS = 2 * MEDIA };
+struct ends open_ends(int flavour);
+void close_ends(struct ends ends);
+
+static inline int blocking(enum medium medium)
+{
+    return 2 * (int)medium;
+}
+
+/* A TCP listener on a free loopback port. `flags` are socket()'s. */
+int open_listener(int flags, struct sockaddr_in *address);
+
+weft_tid start(weft_fn fn, weft_word arg);
+intptr_t finish(weft_tid t);
+
+/* The same on an OS thread of its own. */
+pthread_t start_outside(weft_fn fn, weft_word arg);
+intptr_t finish_outside(pthread_t thread);
+
+/* Return once `t` waits for all of `reasons`. */
+void await_blocked(weft_tid t, weft_reasons reasons);
+
+/* Threads that give the byte, or else the call's result. They catch what is thrown at them. */
+weft_word read_byte(weft_word fd);
+weft_word await_readable(weft_word fd);
+
+void write_byte(int fd, char byte);
+
+/* Write until there is no more room. */
+void fill(int fd);
+
+/* How often this process has called each. */
+extern atomic_size_t epoll_ctl_calls, recv_calls;
+
+#endif
