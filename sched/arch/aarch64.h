@@ -55,11 +55,21 @@ INLINE void context_reset_fp(struct context *context)
     context->fpcr = 0;
 }
 
+INLINE void save_fp(struct context *to)
+{
+    __asm__ volatile("mrs %0, fpcr" : "=r"(to->fpcr));
+}
+
+INLINE void load_fp(const struct context *from)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"(from->fpcr));
+}
+
 INLINE void reset_fp(void)
 {
-    uint64_t fpcr;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(fpcr));
-    if (fpcr)
+    struct context present;
+    save_fp(&present);
+    if (present.fpcr)
         __asm__ volatile("msr fpcr, xzr");
 }
 

@@ -7,6 +7,7 @@
  *   context_capture()      record where the running stack is, for a collector or a debugger
  *   context_reset_fp()     give a saved context the default floating-point control state
  *   reset_fp()             the same for the running one
+ *   save_fp(), load_fp()   copy the running one's to a context, and back
  *   OUTERMOST_FRAME()      tell unwinders that the calling function has no caller
  *   LOAD_THREAD_LOCAL(), STORE_THREAD_LOCAL()
  *   STACK_GUARD_SIZE, RED_ZONE

@@ -63,11 +63,21 @@ INLINE void context_reset_fp(struct context *context)
     context->x87 = X87_DEFAULT;
 }
 
+INLINE void save_fp(struct context *to)
+{
+    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(to->mxcsr), "=m"(to->x87));
+}
+
+INLINE void load_fp(const struct context *from)
+{
+    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(from->mxcsr), "m"(from->x87));
+}
+
 /* Writing is no dearer than reading, as long as the write changes nothing. */
 INLINE void reset_fp(void)
 {
     static const struct context defaults = {.mxcsr = MXCSR_DEFAULT, .x87 = X87_DEFAULT};
-    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(defaults.mxcsr), "m"(defaults.x87));
+    load_fp(&defaults);
 }
 
 INLINE struct context *context_create(void *top, void (*entry)(void *pass))

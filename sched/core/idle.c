@@ -182,5 +182,6 @@ bool weft__idle(weft_cap *cap)
     bool saw_fast = false;
     if (!(peek(&cap->attention) & ATTEND_STOP) && find_work(cap, &saw_fast))
         return true;
+    weft__stacks_shed(cap);
     return !weft__deactivate(cap) || rest(cap, !saw_fast);
 }

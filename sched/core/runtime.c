@@ -14,6 +14,8 @@ static void disown_runtimes(void)
 {
     forks++;
     set_current_cap(&weft__nowhere);
+    if (weft__worker && weft__worker->cap)
+        poke(&weft__worker->cap->foreign_call, 0); /* a call that forked must not get its capability back */
 }
 
 static void watch_forks(void)

@@ -55,8 +55,10 @@ static struct thread *choose(weft_cap *cap)
         return NULL;
     if (attention & ATTEND_DISABLED) {
         unsigned to = cap->index % peek(&cap->rt->enabled_caps);
-        if (to != cap->index)
+        if (to != cap->index) {
             send_queue_away(cap, to);
+            return NULL; /* a pick may do chores, and so find more */
+        }
     }
     if (cap->stint.retreats)
         weft__stint_retreat(cap);

@@ -218,6 +218,17 @@ struct stack *weft__stack_take(weft_cap *cap, unsigned size_class)
     return stack;
 }
 
+/* Their batches hold one stack each, so none is ever part full. */
+void weft__stacks_shed(weft_cap *cap)
+{
+    for (unsigned i = 0; i < STACK_CLASSES; i++) {
+        struct cache *warm = &cap->stacks[i].warm;
+        struct stack_class *class = &cap->rt->stacks.classes[i];
+        while ((warm->items || warm->spare) && class->stride > BATCH_BYTES)
+            weft__cache_make_room(warm, &class->depot);
+    }
+}
+
 static void forget_frames(struct stack *stack)
 {
     if (stack->parked)

@@ -66,6 +66,9 @@ struct stack *weft__stack_take(weft_cap *cap, unsigned size_class);
 /* Where a stack's frames begin. */
 void *weft__stack_top(const struct stack *stack);
 
+/* Before the capability rests: let weft__stacks_trim() reach the stacks that are too large for it to keep. */
+void weft__stacks_shed(weft_cap *cap);
+
 /* Give back some of the memory of stacks that have lain unused. Returns when to call it again, or NEVER. */
 weft_ns weft__stacks_trim(weft_runtime *rt, weft_ns now);
 

@@ -43,6 +43,8 @@ void weft__worker_arrive(struct worker *worker)
         has_os_thread && sigaltstack(NULL, &present) == 0 && present.ss_flags & SS_DISABLE;
     if (worker->uses_signal_stack)
         sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, NULL);
+    save_fp(&worker->outer_fp);
+    reset_fp(); /* for stackless threads */
     worker->running_fiber = &worker->fiber;
     worker->outer = weft__worker;
     weft__worker = worker;
@@ -59,6 +61,7 @@ void weft__worker_depart(struct worker *worker)
         hooks->worker_stop(hooks->context);
     weft__trace_worker_departs(worker);
     weft__worker = worker->outer;
+    load_fp(&worker->outer_fp);
     if (worker->uses_signal_stack)
         sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
     weft__restore_timer_slack();

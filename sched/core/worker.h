@@ -18,7 +18,8 @@ struct worker {
     bool uses_signal_stack;
     struct worker_tracing tracing;
 
-    struct worker *outer; /* of another runtime, whose foreign call is running this one */
+    struct worker *outer;    /* of another runtime, whose foreign call is running this one */
+    struct context outer_fp; /* the floating-point controls that the OS thread came with */
     struct worker *next_spare;
     struct parker parker;
     os_thread os_thread;

@@ -42,6 +42,8 @@ static NOINLINE int prepare(weft_cap *cap, weft_word *arg)
 /* The thread may go on on another OS thread, so it takes errno along. */
 static NOINLINE weft_word come_back(struct worker *worker, struct thread *self, weft_word result)
 {
+    if (weft__runtime_check(worker->rt) == WEFT_EFORKED)
+        return result;
     int error_number = errno;
     set_outcome(self, 0, 0, result);
     weft_cap *cap = weft__handoff_return(worker, self);
