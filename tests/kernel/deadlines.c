@@ -17,7 +17,7 @@ HOST_TEST(weft_after_saturates)
 WEFT_TEST(an_operation_that_can_complete_does_whatever_the_deadline)
 {
     const weft_deadline past[] = {WEFT_NOW, {1}, {-1}, {INT64_MIN}, {weft_now()}};
-    for (size_t i = 0; i < COUNT(past); i++) {
+    for (size_t i = 0; i < COUNT_OF(past); i++) {
         REQUIRE_EQ(weft_mvar_take(&box, NULL, past[i]), WEFT_ETIMEDOUT);
         REQUIRE_EQ(weft_select(NULL, 0, past[i]), WEFT_ETIMEDOUT);
         REQUIRE_OK(weft_mvar_put(&box, 1, past[i]));
@@ -55,9 +55,9 @@ static weft_word wait_at_random(weft_word seed)
 WEFT_TEST(no_sleep_or_deadline_ends_early)
 {
     weft_tid threads[100];
-    for (size_t i = 0; i < COUNT(threads); i++)
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
         threads[i] = spawn(wait_at_random, (void *)i);
-    for (size_t i = 0; i < COUNT(threads); i++)
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
         join(threads[i]);
 }
 

@@ -18,12 +18,12 @@ WEFT_TEST(a_root_that_waits_alone_is_told_every_time)
 WEFT_TEST(every_blocked_call_is_told_whatever_its_mask_and_capability)
 {
     weft_tid threads[9];
-    for (size_t i = 0; i < COUNT(threads); i++) {
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
         weft_mask(i % 3);
         threads[i] = spawn_on(i, i % 2 ? taker : reader, &box);
     }
     REQUIRE_EQ(weft_mvar_take(&other, NULL, WEFT_NEVER), WEFT_EDEADLOCK);
-    for (size_t i = 0; i < COUNT(threads); i++)
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
         REQUIRE_EQ(join(threads[i]), WEFT_EDEADLOCK);
 }
 

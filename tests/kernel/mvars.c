@@ -23,7 +23,7 @@ static weft_tid blocked_reader(void)
 WEFT_TEST(a_zeroed_mvar_is_empty_and_holds_any_word)
 {
     const weft_word words[] = {0, 1, UINTPTR_MAX};
-    for (size_t i = 0; i < COUNT(words); i++) {
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
         REQUIRE(is_empty(&box));
         put(&box, words[i]);
         REQUIRE_EQ(weft_mvar_put(&box, 9, WEFT_NOW), WEFT_ETIMEDOUT);

@@ -134,9 +134,9 @@ WEFT_TEST(no_ready_clause_starves_whatever_selects_come_between)
 {
     put(&left, 1);
     weft_clause clauses[8];
-    for (size_t i = 0; i < COUNT(clauses); i++)
+    for (size_t i = 0; i < COUNT_OF(clauses); i++)
         clauses[i] = weft_on_read(&left, NULL);
-    for (size_t n = 2; n <= COUNT(clauses); n++) {
+    for (size_t n = 2; n <= COUNT_OF(clauses); n++) {
         for (size_t between = 0; between <= 8; between++) {
             unsigned seen = 0;
             for (int turn = 0; turn < 2000 && seen != (1U << n) - 1; turn++) {
@@ -164,7 +164,7 @@ static weft_word take_any(weft_word n)
 WEFT_TEST(a_select_of_any_width_blocks_on_the_smallest_stack)
 {
     const size_t widths[] = {1, 2, 4, 5, 6, 7, 64, WEFT_MAX_CLAUSES};
-    for (size_t i = 0; i < COUNT(widths); i++) {
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
         size_t last = widths[i] - 1;
         weft_tid t = spawn_with((weft_spawn_opts){.stack_size = WEFT_MIN_STACK}, take_any, (void *)widths[i]);
         blocked(t, WEFT_WHY_MVAR | WEFT_WHY_DELAY);

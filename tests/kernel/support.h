@@ -4,12 +4,14 @@
 
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <weft/policy.h>
 
 #include "harness.h"
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#include "os/compiler.h"
+#include "os/sanitizer.h"
 
 /* A deadline that no test reaches. */
 #define FAR_OFF weft_after(3600 * WEFT_SECOND)
@@ -160,6 +162,30 @@ static inline weft_word run_once(weft_config config, weft_fn fn, const void *arg
     return result;
 }
 
+/* One capability, the default policy and no preemption: threads run in an order that can be foretold. */
+static inline weft_config in_order(void)
+{
+    return (weft_config){.caps = 1, .policy = weft_policy_named("default"), .time_slice = 3600 * WEFT_SECOND};
+}
+
+/* A number from /proc/self/status, such as "Threads:". */
+static inline long process_status(const char *name)
+{
+    char line[256] = "";
+    FILE *file = fopen("/proc/self/status", "re");
+    REQUIRE(file);
+    while (strncmp(line, name, strlen(name)) != 0)
+        REQUIRE(fgets(line, sizeof line, file));
+    fclose(file);
+    return strtol(line + strlen(name), NULL, 10);
+}
+
+/* Whether a sanitizer or an emulator adds memory and OS threads of its own to the process. */
+static inline bool is_instrumented(void)
+{
+    return test_scaled(100) < 100;
+}
+
 /* Thread functions. Those that block return the value that they got, or else the call's code. */
 
 static inline weft_word identity(weft_word value)
@@ -198,6 +224,15 @@ static inline weft_word flag_setter(weft_word flag)
 {
     *(atomic_bool *)flag = true;
     return 0;
+}
+
+/* Returns the code that ended it, or 0 if the flag did. */
+static inline weft_word yielder(weft_word flag)
+{
+    int status = 0;
+    while (!*(atomic_bool *)flag && !(status = weft_yield()))
+        sched_yield();
+    return status;
 }
 
 static inline weft_word cap_reporter(weft_word unused)

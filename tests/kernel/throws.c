@@ -71,8 +71,8 @@ WEFT_TEST(a_throw_reaches_a_running_thread_at_its_next_poll)
 
 WEFT_TEST_CAPS(a_thread_cancelled_before_it_starts_still_runs, 1)
 {
-    weft_tid t = spawn(catching_taker, &box);
     put(&box, 1);
+    weft_tid t = spawn(catching_taker, &box);
     REQUIRE_OK(weft_cancel(t, 7));
     REQUIRE_EQ(join(t), 7);
     REQUIRE_EQ(take(&box), 1);
