@@ -126,6 +126,7 @@ struct weft_cap {
     uint64_t random;
     uint64_t collisions; /* times that it found a gate locked */
     struct stint stint;
+    weft_ns respite_end; /* thieves leave its queue alone until then */
     _Atomic uint64_t steals_tried, steals_won, threads_stolen, sleeps; /* statistics */
 
     struct timers timers;

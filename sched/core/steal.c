@@ -15,7 +15,9 @@
 #define SHORTEST_CALM (50 * WEFT_US)
 #define LONGEST_CALM (16 * WEFT_MS)
 #define COLLISION_INTERVAL (2 * WEFT_US) /* more often than this, and two capabilities are slower than one */
+#define LONGEST_STEP 20                  /* nanoseconds, of a walk along a queue */
 
+enum { RESPITE_FACTOR = 16 };
 enum { FAST_EVENTS = 3 }; /* switches, or pushes, within PATIENCE */
 
 static weft_cap *pick_candidate(weft_cap *cap, weft_ns now)
@@ -54,6 +56,20 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
     return (struct search){robs ? other : NULL, is_fast};
 }
 
+/* A policy may walk past any number of pinned threads while the victim stands still. So that this takes only
+ * a share of the victim's time, a long walk earns it a respite. The queue's length bounds that, in case the
+ * thief merely lost its CPU. */
+static void take_loot(weft_cap *victim, weft_queue *loot, weft_ns now)
+{
+    if (now < victim->respite_end)
+        return;
+    weft__policy_take(victim, loot);
+    weft_ns spent = cap_now(victim) - now;
+    weft_ns most = (weft_ns)victim->rt->policy->length(victim->policy_state) * LONGEST_STEP;
+    if (spent > WORTHWHILE)
+        victim->respite_end = now + RESPITE_FACTOR * (spent < most ? spent : most);
+}
+
 bool weft__steal(weft_cap *cap, struct search found)
 {
     weft_cap *victim = found.victim;
@@ -63,7 +79,7 @@ bool weft__steal(weft_cap *cap, struct search found)
     weft__visit_begin(victim);
     weft_ns now = cap_now(cap);
     weft__do_chores(victim, now);
-    weft__policy_take(victim, &loot);
+    take_loot(victim, &loot, now);
     if (cap_has_queued(victim) && !peek(&victim->active))
         cap_nudge(victim, 0); /* it went to sleep before the chores were done */
     weft__visit_end(victim);
