@@ -5,16 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(WEFT_EMULATED) || \
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SLOWDOWN 10
-#else
-#define SLOWDOWN 1
-#endif
-
 enum { MAX_RUNS = 8192, TIMEOUT_SECONDS = 60 };
 
 /* One test at one capability count. Check hands run() its index. */

@@ -9,6 +9,17 @@
 #include <signal.h>
 #include <weft/weft.h>
 
+/* SLOWDOWN is above 1 under a sanitizer or an emulator. */
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(WEFT_EMULATED) || \
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SLOWDOWN 10
+#else
+#define SLOWDOWN 1
+#endif
+
 /* The body is the root thread of a fresh runtime: once for each capability count, or for one count. */
 #define WEFT_TEST(name) DEFINE_TEST(name, EACH_CAP_COUNT, 0)
 #define WEFT_TEST_CAPS(name, caps) DEFINE_TEST(name, caps, 0)

@@ -1,0 +1,175 @@
+/* What the actors of a random program can do between waits. Each deed ends by itself. */
+#include <unistd.h>
+#include <weft/sim.h>
+
+#include "program.h"
+
+static unsigned any_object(struct actor *actor)
+{
+    return choose(&actor->random, OBJECTS);
+}
+
+static void unlock_all(struct actor *actor)
+{
+    for (unsigned i = 0; i < OBJECTS; i++) {
+        if (actor->holds[i]) {
+            REQUIRE_EQ(actor->program->holders[i]--, 1);
+            REQUIRE_OK(weft_mutex_unlock(&actor->program->mutexes[i]));
+        }
+        actor->holds[i] = false;
+    }
+}
+
+static void change_mask(struct actor *actor)
+{
+    static const weft_masking masks[] = {WEFT_UNMASKED, WEFT_UNMASKED, WEFT_MASKED, WEFT_UNINTERRUPTIBLE};
+    weft_mask(masks[choose(&actor->random, COUNT(masks))]);
+}
+
+static struct actor *any_actor(struct actor *actor)
+{
+    return &actor->program->actors[choose(&actor->random, actor->program->actor_count)];
+}
+
+static void cancel(struct actor *actor)
+{
+    struct actor *target = any_actor(actor);
+    weft_tid id = GET(target->id);
+    weft_word token = token_make(actor);
+    if (id)
+        note_throw(target, token, weft_cancel(id, token));
+}
+
+static void inspect(struct actor *actor)
+{
+    weft_tid id = GET(any_actor(actor)->id);
+    char label[WEFT_MAX_LABEL + 1];
+    int results[] = {weft_why_blocked(id, &(weft_reasons){0}), weft_thread_status(id, &(weft_status){0}),
+                     weft_set_label(id, choose(&actor->random, 2) ? "inspected" : NULL),
+                     weft_get_label(id, label, sizeof label)};
+    for (size_t i = 0; i < COUNT(results); i++)
+        REQUIRE(results[i] >= 0 || results[i] == WEFT_ESTALE);
+}
+
+static weft_word child(weft_word arg)
+{
+    struct program *program = (struct program *)arg;
+    int status = weft_sleep(program->seed % 3 * 10 * WEFT_US);
+    REQUIRE(status == 0 || status == WEFT_ETHROWN);
+    program->children--;
+    return CHILD_RESULT;
+}
+
+static weft_step_next child_step(weft_step *step)
+{
+    ((struct program *)step->state)->children--;
+    return weft_step_done(step, CHILD_RESULT);
+}
+
+static void detach_child(struct actor *actor)
+{
+    if (actor->child)
+        REQUIRE_OK(weft_detach(actor->child));
+    actor->child = 0;
+}
+
+static void spawn_child(struct actor *actor)
+{
+    detach_child(actor);
+    actor->program->children++;
+    weft_step_fn step = choose(&actor->random, 3) ? NULL : child_step;
+    actor->child = spawn_somehow(actor->program, &actor->random, child, step, actor->program);
+    if ((actor->child_is_cancelled = !choose(&actor->random, 4)))
+        REQUIRE_OK(weft_cancel(actor->child, CHILD_EXCEPTION));
+}
+
+void release_all(struct actor *actor)
+{
+    unlock_all(actor);
+    detach_child(actor);
+}
+
+static void close_chan(struct actor *actor)
+{
+    unsigned object = any_object(actor);
+    if (!atomic_exchange(&actor->program->closed[object], true))
+        REQUIRE_OK(weft_chan_close(actor->program->chans[object]));
+}
+
+static void resize(struct actor *actor)
+{
+    REQUIRE_OK(weft_set_cap_count(actor->program->rt, 1 + choose(&actor->random, actor->program->caps + 1)));
+}
+
+/* Long enough for another capability to come and steal. */
+static void hog(struct actor *actor)
+{
+    weft_ns time = short_time(&actor->random) / 4;
+    if (weft_sim_spend(time))
+        return;
+    for (weft_ns until = weft_now() + time; weft_now() < until;)
+        continue;
+}
+
+static void poll_once(struct actor *actor)
+{
+    int status = weft_poll();
+    if (status != WEFT_EYIELD || !actor->stackless)
+        passed(actor, status);
+}
+
+static void yield(struct actor *actor)
+{
+    passed(actor, weft_yield());
+}
+
+static void nap(struct actor *actor)
+{
+    weft_ns time = short_time(&actor->random), began = weft_now();
+    REQUIRE(!passed(actor, weft_sleep(time)) || weft_now() - began >= time);
+}
+
+static void move(struct actor *actor)
+{
+    unsigned to = choose(&actor->random, actor->program->caps);
+    REQUIRE_OK(weft_unpin());
+    int status = choose(&actor->random, 2) ? weft_pin(to) : weft_migrate(to);
+    if (status != WEFT_EINVAL) /* the capability has gone */
+        passed(actor, status);
+}
+
+static weft_word foreign(weft_word microseconds)
+{
+    if (microseconds && !weft_sim_spend((weft_ns)microseconds * WEFT_US))
+        usleep(microseconds);
+    errno = EDOM;
+    return ~microseconds;
+}
+
+/* A long one outlasts the monitor's tick, and so loses its capability. */
+static void call_foreign(struct actor *actor)
+{
+    weft_word microseconds = choose(&actor->random, 32) ? 0 : choose(&actor->random, 1500), result;
+    if (passed(actor, weft_foreign_call(foreign, microseconds, &result)))
+        REQUIRE(result == ~microseconds && errno == EDOM);
+}
+
+static const struct deed {
+    void (*run)(struct actor *actor);
+    unsigned rarity; /* it is done one time in so many that it is chosen */
+    bool needs_stack;
+} deeds[] = {
+    {unlock_all, 1, false}, {unlock_all, 1, false},  {change_mask, 1, false}, {cancel, 1, false},
+    {inspect, 1, false},    {spawn_child, 1, false}, {close_chan, 32, false}, {resize, 16, false},
+    {hog, 1, false},        {poll_once, 1, false},   {yield, 1, true},        {nap, 1, true},
+    {move, 1, true},        {call_foreign, 1, true},
+};
+
+void do_deed(struct actor *actor)
+{
+    unsigned index = choose(&actor->random, COUNT(deeds));
+    const struct deed *deed = &deeds[index];
+    bool can = actor->program->deeds_in_use >> index & 1 && !(deed->needs_stack && actor->stackless);
+    if (can && !choose(&actor->random, deed->rarity))
+        deed->run(actor);
+}
