@@ -78,6 +78,11 @@ WRAP(realloc, void *, void *block, size_t size)
     return block ? real_realloc(block, size) : counted(real_realloc(NULL, size));
 }
 
+WRAP(strdup, char *, const char *text)
+{
+    return refuses(ENOMEM) ? NULL : counted(real_strdup(text));
+}
+
 WRAP(free, void, void *block)
 {
     ADD(blocks, -(block != NULL));
