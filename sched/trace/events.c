@@ -42,7 +42,10 @@ void weft__event_variable(event_buffer *buffer, wire_event type, const void *pre
         sizeof(uint16_t) + prefix_size + (text_size < EVENTLOG_TEXT_MAX ? text_size : EVENTLOG_TEXT_MAX);
     uint8_t *length = weft__event_begin(buffer, type, room);
     uint8_t *payload = length + sizeof(uint16_t);
-    uint8_t *end = put_text(wire_put(payload, prefix, prefix_size), (const uint8_t *)text, text_size);
+    /* ThreadSanitizer would see a memcpy() even in a plain build, but not the cursor that orders it. */
+    for (size_t i = 0; i < prefix_size; i++)
+        payload[i] = ((const uint8_t *)prefix)[i];
+    uint8_t *end = put_text(payload + prefix_size, (const uint8_t *)text, text_size);
     wire_put16(length, (uint16_t)(end - payload));
     weft__event_end(buffer, end);
 }
