@@ -36,6 +36,7 @@ typedef struct weft_config {
     unsigned foreign_limit; /* long foreign calls at once, beyond which callers wait; default: 1,024 */
     const struct weft_policy *policy; /* WEFT_POLICY; see <weft/policy.h> */
     bool hosted;                      /* one capability and no OS thread of weft's; see <weft/host.h> */
+    bool era_per_collection;          /* each weft_world_resume() advances the era; see <weft/census.h> */
     weft_ns era_period;               /* how often the era advances by itself; default: never */
     const struct weft_field *fields;  /* see <weft/fields.h> */
     size_t field_count;

@@ -112,6 +112,8 @@ int weft__world_stop(weft_runtime *rt, weft_cap *cap, weft_ns deadline, weft_cap
 
 void weft__world_resume(weft_runtime *rt)
 {
+    if (rt->collection.end)
+        rt->collection.end(rt);
     pthread_mutex_lock(&rt->lock);
     weft_cap *cap = rt->stopper;
     if (cap) {

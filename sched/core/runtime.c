@@ -38,6 +38,7 @@ static void configure(weft_runtime *rt, const weft_config *config)
     rt->time_slice = config->time_slice;
     rt->foreign_limit = config->foreign_limit;
     rt->hosted = config->hosted;
+    rt->era_per_collection = config->era_per_collection;
     rt->forks = forks;
     /* ThreadSanitizer cannot follow membarrier, and one OS thread has no use for it. */
     rt->has_remote_fence = !has_thread_sanitizer() && !is_simulated(rt) && enable_remote_fence();
@@ -197,6 +198,19 @@ static int spawn_root(weft_runtime *rt, weft_word arg, const void *site)
     return error;
 }
 
+/* Until then a collector sees it, and may be moving it. */
+static int take_root_result(weft_runtime *rt, weft_word *result)
+{
+    pthread_mutex_lock(&rt->lock);
+    while (rt->world_stopped)
+        weft__await_change(rt, NEVER);
+    if (result)
+        *result = rt->root_result;
+    rt->root_result = 0;
+    pthread_mutex_unlock(&rt->lock);
+    return rt->root_status;
+}
+
 int weft_run(weft_runtime *rt, weft_fn fn, weft_word arg, weft_word *result)
 {
     int error = fn ? weft__runtime_reserve(rt, GOAL_ROOT) : WEFT_EINVAL;
@@ -205,9 +219,7 @@ int weft_run(weft_runtime *rt, weft_fn fn, weft_word arg, weft_word *result)
     rt->root_fn = fn;
     if (!(error = weft__monitor_start(rt)) && !(error = spawn_root(rt, arg, __builtin_return_address(0)))) {
         weft__runtime_drive(rt);
-        error = rt->root_status;
-        if (result)
-            *result = rt->root_result;
+        error = take_root_result(rt, result);
     }
     weft__runtime_release(rt);
     return error;

@@ -8,6 +8,8 @@
 #ifndef WEFT_CORE_RUNTIME_H
 #define WEFT_CORE_RUNTIME_H
 
+#include <weft/world.h>
+
 #include "core/cap.h"
 #include "core/fields.h"
 #include "core/label.h"
@@ -35,9 +37,18 @@ struct attachment {
 };
 
 struct attachment_kind {
-    int (*create)(weft_runtime *rt, struct attachment **out);         /* under the runtime's attach lock */
-    void (*destroy)(weft_runtime *rt, struct attachment *attachment); /* when all threads have ended */
+    int (*create)(weft_runtime *rt, struct attachment **out);           /* under the runtime's attach lock */
+    void (*destroy)(weft_runtime *rt, struct attachment *attachment);   /* when all threads have ended */
     void (*run_ended)(weft_runtime *rt, struct attachment *attachment); /* may be NULL */
+
+    /* If set: show a collector the program's words that it holds. See embed/world.h. */
+    void (*visit)(struct attachment *attachment, const weft_visitor *visitor);
+};
+
+/* A world stop that weft_world_stop() made. It is the stopper's. */
+struct collection {
+    _Atomic pthread_t os_thread;   /* the stopper's, or 0 */
+    void (*end)(weft_runtime *rt); /* if set, weft__world_resume() calls it first */
 };
 
 struct weft_runtime {
@@ -49,7 +60,7 @@ struct weft_runtime {
     weft_ns time_slice, era_period;
     unsigned foreign_limit;
     unsigned forks; /* how many times the process had been a child by then */
-    bool hosted, has_remote_fence;
+    bool hosted, has_remote_fence, era_per_collection;
     struct field_layout fields;
 
     struct thread_table threads;
@@ -81,6 +92,7 @@ struct weft_runtime {
 
     _Atomic uint32_t era;
     _Atomic weft_ns next_era;
+    struct collection collection;
 
     /* The lock guards the rest. */
     _Alignas(CACHE_LINE) pthread_mutex_t lock;

@@ -68,6 +68,7 @@ static struct thread *choose(weft_cap *cap)
 void weft__schedule(struct worker *worker, weft_cap *cap)
 {
     set_current_cap(cap);
+    worker->loop_frame = __builtin_frame_address(0);
     bool holds_cap = true;
     if (peek(&cap->active)) { /* it was taken over from another worker */
         weft__cap_admit(cap);

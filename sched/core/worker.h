@@ -8,6 +8,7 @@ struct worker {
     weft_runtime *rt;
     weft_cap *cap;           /* under the runtime's lock */
     struct context *context; /* of its loop, while a thread runs */
+    const void *loop_frame;  /* above the frames of its steps, for a collector */
     atomic_bool on_cpu;      /* takes the switch's store for stacks that no other worker can resume */
 
     struct thread *returning; /* came back from a foreign call to find the capability gone */

@@ -2,6 +2,7 @@
 #include <weft/chan.h>
 
 #include "core/wait.h"
+#include "embed/world.h"
 #include "os/error.h"
 #include "os/memory.h"
 
@@ -140,4 +141,13 @@ int weft_chan_destroy(weft_chan *c)
         release(&allocator, c, size_of_chan(c->capacity));
     }
     return error;
+}
+
+void weft_visit_chan(weft_chan *c, const weft_visitor *visitor)
+{
+    if (!c || !visitor)
+        return;
+    for (uint32_t i = 0, slot = c->oldest; i < c->count; i++, slot = slot_after(c, slot))
+        visit_slot(visitor, &c->slots[slot], WEFT_SLOT_CONTENT);
+    weft_visit_waiters(&c->gate, visitor);
 }

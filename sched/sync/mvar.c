@@ -2,6 +2,7 @@
 #include <weft/mvar.h>
 
 #include "core/wait.h"
+#include "embed/world.h"
 
 enum { EMPTY, FULL };     /* the gate's state */
 enum { TAKERS, PUTTERS }; /* its queues; readers wait at the front of the takers */
@@ -87,4 +88,11 @@ weft_clause weft_on_take(weft_mvar *m, weft_word *out)
 weft_clause weft_on_read(weft_mvar *m, weft_word *out)
 {
     return (weft_clause){.kind = &read_kind, .object = m, .word = READS, .out = out};
+}
+
+void weft_visit_mvar(weft_mvar *m, const weft_visitor *visitor)
+{
+    if (m && visitor && m->gate.state == FULL)
+        visit_slot(visitor, &m->value, WEFT_SLOT_CONTENT);
+    weft_visit_waiters((weft_gate *)m, visitor);
 }
