@@ -7,7 +7,7 @@ from conftest import BUILD, ROOT, compile_program, run
 
 PLANTED = ROOT / "tests/scripts/data/planted.c"
 RANDOM_PROGRAMS = [ROOT / "tests/harness.c", *(ROOT / f"tests/trust/{name}.c" for name in
-                   ("random", "program", "offers", "deeds"))]
+                   ("random", "program", "offers", "deeds", "composites", "outside"))]
 VALGRIND = ["valgrind", "-q", "--error-exitcode=99", "--fair-sched=yes"]
 
 
@@ -16,6 +16,7 @@ VALGRIND = ["valgrind", "-q", "--error-exitcode=99", "--fair-sched=yes"]
 def test_random_programs_built_with_a_sanitizer_run_clean_on_the_plain_library(
         tmp_path: Path, compiler: str, sanitizer: str) -> None:
     run(compiler, f"-fsanitize={sanitizer}", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-I{ROOT}/tests",
+        f"-I{ROOT}/sched",
         *RANDOM_PROGRAMS, "-o", tmp_path / "random", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft",
         "-lcheck_pic", "-lsubunit", "-lm")
     done = run(tmp_path / "random", env={"ASAN_OPTIONS": "detect_stack_use_after_return=1"})

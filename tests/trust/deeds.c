@@ -23,7 +23,7 @@ static void unlock_all(struct actor *actor)
 static void change_mask(struct actor *actor)
 {
     static const weft_masking masks[] = {WEFT_UNMASKED, WEFT_UNMASKED, WEFT_MASKED, WEFT_UNINTERRUPTIBLE};
-    weft_mask(masks[choose(&actor->random, COUNT(masks))]);
+    weft_mask(masks[choose(&actor->random, COUNT_OF(masks))]);
 }
 
 static struct actor *any_actor(struct actor *actor)
@@ -47,11 +47,11 @@ static void inspect(struct actor *actor)
     int results[] = {weft_why_blocked(id, &(weft_reasons){0}), weft_thread_status(id, &(weft_status){0}),
                      weft_set_label(id, choose(&actor->random, 2) ? "inspected" : NULL),
                      weft_get_label(id, label, sizeof label)};
-    for (size_t i = 0; i < COUNT(results); i++)
+    for (size_t i = 0; i < COUNT_OF(results); i++)
         REQUIRE(results[i] >= 0 || results[i] == WEFT_ESTALE);
 }
 
-static weft_word child(weft_word arg)
+weft_word child(weft_word arg)
 {
     struct program *program = (struct program *)arg;
     int status = weft_sleep(program->seed % 3 * 10 * WEFT_US);
@@ -60,7 +60,7 @@ static weft_word child(weft_word arg)
     return CHILD_RESULT;
 }
 
-static weft_step_next child_step(weft_step *step)
+weft_step_next child_step(weft_step *step)
 {
     ((struct program *)step->state)->children--;
     return weft_step_done(step, CHILD_RESULT);
@@ -83,7 +83,7 @@ static void spawn_child(struct actor *actor)
         REQUIRE_OK(weft_cancel(actor->child, CHILD_EXCEPTION));
 }
 
-void release_all(struct actor *actor)
+static void release_all(struct actor *actor)
 {
     unlock_all(actor);
     detach_child(actor);
@@ -96,7 +96,7 @@ static void close_chan(struct actor *actor)
         REQUIRE_OK(weft_chan_close(actor->program->chans[object]));
 }
 
-static void resize(struct actor *actor)
+void resize(struct actor *actor)
 {
     REQUIRE_OK(weft_set_cap_count(actor->program->rt, 1 + choose(&actor->random, actor->program->caps + 1)));
 }
@@ -154,22 +154,11 @@ static void call_foreign(struct actor *actor)
         REQUIRE(result == ~microseconds && errno == EDOM);
 }
 
-static const struct deed {
-    void (*run)(struct actor *actor);
-    unsigned rarity; /* it is done one time in so many that it is chosen */
-    bool needs_stack;
-} deeds[] = {
+static const struct deed deeds[] = {
     {unlock_all, 1, false}, {unlock_all, 1, false},  {change_mask, 1, false}, {cancel, 1, false},
     {inspect, 1, false},    {spawn_child, 1, false}, {close_chan, 32, false}, {resize, 16, false},
     {hog, 1, false},        {poll_once, 1, false},   {yield, 1, true},        {nap, 1, true},
     {move, 1, true},        {call_foreign, 1, true},
 };
 
-void do_deed(struct actor *actor)
-{
-    unsigned index = choose(&actor->random, COUNT(deeds));
-    const struct deed *deed = &deeds[index];
-    bool can = actor->program->deeds_in_use >> index & 1 && !(deed->needs_stack && actor->stackless);
-    if (can && !choose(&actor->random, deed->rarity))
-        deed->run(actor);
-}
+const struct repertoire basic_deeds = {.deeds = deeds, COUNT_OF(deeds), .actor_ends = release_all};

@@ -201,11 +201,11 @@ HOST_TEST(a_thousand_runtimes_leave_nothing_behind)
 {
     weft_config configs[] = {
         {.caps = 1}, {.caps = 3}, {.hosted = true}, {.caps = 2, .eventlog = "/dev/null"}};
-    for (size_t i = 0; i < COUNT(configs); i++)
+    for (size_t i = 0; i < COUNT_OF(configs); i++)
         run_once(configs[i], spawn_one_each, NULL);
     struct holdings before = system_holdings();
     for (size_t i = 0; i < test_scaled(1000); i++)
-        run_once(configs[i % COUNT(configs)], spawn_one_each, NULL);
+        run_once(configs[i % COUNT_OF(configs)], spawn_one_each, NULL);
     require_holdings(before);
 }
 
@@ -218,7 +218,7 @@ static weft_word spawn_until_refused(weft_word expected)
     size_t count = 0;
     int status;
     while ((status = weft_spawn(reader, (weft_word)&start, NULL, &threads[count])) == 0)
-        REQUIRE(++count < COUNT(threads));
+        REQUIRE(++count < COUNT_OF(threads));
     REQUIRE_EQ(status, (int)expected);
     for (size_t i = 0; i < count; i++)
         blocked(threads[i], WEFT_WHY_MVAR_READ);

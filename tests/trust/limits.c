@@ -40,7 +40,7 @@ WEFT_TEST_CAPS(clauses_have_a_limit, 1)
 {
     static weft_mvar boxes[WEFT_MAX_CLAUSES + 1];
     static weft_clause takes[WEFT_MAX_CLAUSES + 1];
-    for (size_t i = 0; i < COUNT(takes); i++)
+    for (size_t i = 0; i < COUNT_OF(takes); i++)
         takes[i] = weft_on_take(&boxes[i], NULL);
     REQUIRE_REFUSED_AT_ONCE(weft_select(takes, WEFT_MAX_CLAUSES + 1, WEFT_NEVER));
     REQUIRE_EQ(weft_select(takes, WEFT_MAX_CLAUSES, weft_after(WEFT_US)), WEFT_ETIMEDOUT);

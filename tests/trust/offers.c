@@ -177,16 +177,31 @@ static const struct offer_kind kinds[] = {
     {plan_join, call_join, joined, ENDS_BY_ITSELF}, {plan_throw, NULL, threw, STICKS_UNSEEN},
 };
 
-bool plan_offer(struct actor *actor, struct offer *offer, weft_clause *clause)
+static void make_objects(struct program *program)
 {
-    unsigned kind = choose(&actor->random, COUNT(kinds));
-    *offer = (struct offer){&kinds[kind], choose(&actor->random, OBJECTS)};
-    return actor->program->offers_in_use >> kind & 1 && offer->kind->plan(actor, offer->object, clause);
+    for (size_t i = 0; i < OBJECTS; i++)
+        REQUIRE_OK(weft_chan_create(i * i, &program->chans[i]));
 }
+
+static void empty_objects(struct program *program)
+{
+    for (unsigned i = 0; i < OBJECTS; i++) {
+        weft_word token;
+        if (weft_mvar_take(&program->mvars[i], &token, WEFT_NOW) == 0)
+            token_arrived(program, token);
+        while (weft_chan_recv(program->chans[i], &token, WEFT_NOW) == 0)
+            token_arrived(program, token);
+        REQUIRE_OK(weft_chan_destroy(program->chans[i]));
+        REQUIRE_OK(weft_mutex_lock(&program->mutexes[i], WEFT_NOW));
+    }
+}
+
+const struct repertoire basic_offers = {kinds, COUNT_OF(kinds), .before_actors = make_objects, empty_objects};
 
 /* No offer of a stuck actor can happen alone, nor by meeting another's on a channel. */
 void audit_offers(struct program *program)
 {
+    REQUIRE(!program->port || GET(program->outsider_is_done));
     unsigned senders[OBJECTS] = {0}, receivers[OBJECTS] = {0};
     for (struct actor *actor = program->actors; actor < program->actors + program->actor_count; actor++) {
         for (size_t i = 0; actor->stuck && i < actor->offer_count; i++) {

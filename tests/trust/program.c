@@ -1,6 +1,9 @@
 /* The life of a random program and of its actors. */
 #include "program.h"
 
+static const struct repertoire *const repertoires[] = {&basic_offers, &basic_deeds, &composites,
+                                                       &outside_world};
+
 weft_word token_make(struct actor *actor)
 {
     REQUIRE(actor->tokens_made < TOKENS_EACH - 1);
@@ -16,7 +19,7 @@ void token_sent(struct program *program, weft_word token, enum fate fate)
 
 void token_arrived(struct program *program, weft_word token)
 {
-    REQUIRE(token < COUNT(program->tokens) && program->tokens[token].payload == ~token);
+    REQUIRE(token < COUNT_OF(program->tokens) && program->tokens[token].payload == ~token);
     REQUIRE_EQ(ADD(program->tokens[token].arrivals, 1), 0);
 }
 
@@ -30,7 +33,7 @@ weft_ns short_time(uint64_t *random)
 weft_tid spawn_somehow(struct program *program, uint64_t *random, weft_fn fn, weft_step_fn step, void *arg)
 {
     static const char *const labels[] = {NULL, NULL, "reader", "a \"quoted\"; label"};
-    weft_spawn_opts opts = {.label = labels[choose(random, COUNT(labels))]};
+    weft_spawn_opts opts = {.label = labels[choose(random, COUNT_OF(labels))]};
     opts.stack_size = choose(random, 4) ? 0 : 128 << 10;
     opts.pinned = choose(random, 2);
     opts.cap = choose(random, program->caps);
@@ -56,6 +59,40 @@ bool passed(struct actor *actor, int status)
     return false;
 }
 
+bool passed_in_time(struct actor *actor, int status)
+{
+    return status != WEFT_ETIMEDOUT && passed(actor, status);
+}
+
+/* The basic ones come up most. Returns the repertoire's number. */
+static unsigned choose_repertoire(struct actor *actor, unsigned basic)
+{
+    return choose(&actor->random, 2) ? basic : 2 + choose(&actor->random, COUNT_OF(repertoires) - 2);
+}
+
+static bool is_in_use(uint64_t in_use, unsigned repertoire, unsigned kind)
+{
+    return in_use >> (repertoire * 16 + kind) & 1;
+}
+
+static bool plan_offer(struct actor *actor, struct offer *offer, weft_clause *clause)
+{
+    unsigned from = choose_repertoire(actor, 0),
+             kind = choose(&actor->random, repertoires[from]->offer_count);
+    *offer = (struct offer){&repertoires[from]->offers[kind], choose(&actor->random, OBJECTS)};
+    return is_in_use(actor->program->offers_in_use, from, kind) &&
+           offer->kind->plan(actor, offer->object, clause);
+}
+
+static void do_deed(struct actor *actor)
+{
+    unsigned from = choose_repertoire(actor, 1), kind = choose(&actor->random, repertoires[from]->deed_count);
+    const struct deed *deed = &repertoires[from]->deeds[kind];
+    if (is_in_use(actor->program->deeds_in_use, from, kind) && !(deed->needs_stack && actor->stackless) &&
+        !choose(&actor->random, deed->rarity))
+        deed->run(actor);
+}
+
 static bool plan_wait(struct actor *actor)
 {
     bool needs_deadline = choose(&actor->random, 3);
@@ -78,6 +115,7 @@ static bool plan_wait(struct actor *actor)
 static bool advance(struct actor *actor)
 {
     while (actor->steps_left) {
+        REQUIRE(!actor->program->world_is_stopped);
         actor->steps_left--;
         actor->tally.steps++;
         if (choose(&actor->random, 5) < 2)
@@ -110,7 +148,9 @@ static void settle(struct actor *actor, int chosen, int status, weft_word value)
 /* Take the throws that are owed, and now and then die of one. Exchanges order this against note_throw(). */
 static weft_word finish(struct actor *actor)
 {
-    release_all(actor);
+    for (size_t i = 0; i < COUNT_OF(repertoires); i++)
+        if (repertoires[i]->actor_ends)
+            repertoires[i]->actor_ends(actor);
     atomic_exchange(&actor->finishing, 1);
     weft_mask(WEFT_UNMASKED);
     for (int status; (status = weft_poll()) && status != WEFT_EYIELD;)
@@ -173,8 +213,9 @@ static weft_step_next act_step(weft_step *step)
 static weft_word start_actors(weft_word arg)
 {
     struct program *program = (struct program *)arg;
-    for (unsigned i = 0; i < OBJECTS; i++)
-        REQUIRE_OK(weft_chan_create(i * i, &program->chans[i]));
+    for (size_t i = 0; i < COUNT_OF(repertoires); i++)
+        if (repertoires[i]->before_actors)
+            repertoires[i]->before_actors(program);
     for (struct actor *actor = program->actors; actor < program->actors + program->actor_count; actor++)
         SET(actor->id,
             spawn_somehow(program, &program->random, act, actor->stackless ? act_step : NULL, actor));
@@ -206,33 +247,23 @@ static void join_actor(struct program *program, struct actor *actor)
         REQUIRE(status == 0 && result == actor->index);
 }
 
-static void empty_objects(struct program *program)
-{
-    for (unsigned i = 0; i < OBJECTS; i++) {
-        weft_word token;
-        if (weft_mvar_take(&program->mvars[i], &token, WEFT_NOW) == 0)
-            token_arrived(program, token);
-        while (weft_chan_recv(program->chans[i], &token, WEFT_NOW) == 0)
-            token_arrived(program, token);
-        REQUIRE_OK(weft_chan_destroy(program->chans[i]));
-        REQUIRE_OK(weft_mutex_lock(&program->mutexes[i], WEFT_NOW));
-    }
-}
-
 static weft_word finish_actors(weft_word arg)
 {
     struct program *program = (struct program *)arg;
+    outsider_start(program);
     for (unsigned i = 0; i < program->actor_count; i++)
         join_actor(program, &program->actors[i]);
+    for (size_t i = COUNT_OF(repertoires); i-- > 0;)
+        if (repertoires[i]->after_actors)
+            repertoires[i]->after_actors(program);
     while (program->children)
         REQUIRE_OK(weft_sleep(10 * WEFT_US));
-    empty_objects(program);
     return 0;
 }
 
 static void check_ledger(struct program *program, struct tally *tally)
 {
-    for (struct actor *actor = program->actors; actor < program->actors + program->actor_count; actor++) {
+    for (struct actor *actor = program->actors; actor <= program->actors + OUTSIDER; actor++) {
         for (unsigned i = 1; i <= actor->tokens_made; i++) {
             const struct token *token = &program->tokens[actor->index * TOKENS_EACH + i];
             if (token->fate != MAY_ARRIVE)
@@ -257,7 +288,7 @@ static struct program *make_program(weft_runtime *rt, unsigned caps, uint64_t se
     program->offers_in_use = choose(&program->random, 4) ? next_random(&program->random) : UINT64_MAX;
     program->deeds_in_use = choose(&program->random, 4) ? next_random(&program->random) : UINT64_MAX;
     program->living = program->actor_count = 2 + choose(&program->random, MOST_ACTORS - 1);
-    for (unsigned i = 0; i < program->actor_count; i++) {
+    for (unsigned i = 0; i <= OUTSIDER; i++) {
         struct actor *actor = &program->actors[i];
         *actor = (struct actor){.program = program, .index = i, .random = next_random(&program->random)};
         actor->steps_left = 1 + choose(&program->random, MOST_STEPS);

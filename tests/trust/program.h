@@ -6,6 +6,14 @@
 #ifndef WEFT_TESTS_TRUST_PROGRAM_H
 #define WEFT_TESTS_TRUST_PROGRAM_H
 
+#include <pthread.h>
+#include <weft/cond.h>
+#include <weft/group.h>
+#include <weft/port.h>
+#include <weft/semaphore.h>
+#include <weft/stm.h>
+#include <weft/thunk.h>
+
 #include "kernel/support.h"
 
 /* What a batch of programs did, so that a test can see that it did something. */
@@ -18,7 +26,8 @@ void run_random_program(weft_runtime *rt, unsigned caps, uint64_t seed, struct t
 
 /* The rest is for the generator's own files. */
 
-enum { MOST_ACTORS = 24, MOST_STEPS = 120, MOST_OFFERS = 8, OBJECTS = 3 };
+enum { MOST_ACTORS = 24, MOST_STEPS = 120, MOST_OFFERS = 8, OBJECTS = 3, THUNKS = 16 };
+enum { OUTSIDER = MOST_ACTORS }; /* the index of an actor that is an OS thread */
 enum { TOKENS_EACH = (MOST_STEPS + 1) * MOST_OFFERS };
 
 /* Relaxed, so that the bookkeeping hides no race from ThreadSanitizer. */
@@ -53,9 +62,12 @@ struct actor {
     atomic_bool stuck; /* it was told of a deadlock, and keeps still for the audit */
 
     bool holds[OBJECTS]; /* mutexes */
+    bool has_permit;
+    weft_watch *watch;
+    weft_group group;
     weft_tid child;
     bool child_is_cancelled;
-    weft_word latest[OBJECTS][MOST_ACTORS]; /* from each sender on each channel */
+    weft_word latest[OBJECTS][OUTSIDER + 1]; /* from each sender on each channel */
     struct tally tally;
 };
 
@@ -72,8 +84,23 @@ struct program {
     weft_mutex mutexes[OBJECTS];
     unsigned holders[OBJECTS]; /* plain: its mutex guards it */
 
-    struct actor actors[MOST_ACTORS];
-    struct token tokens[MOST_ACTORS * TOKENS_EACH];
+    weft_semaphore semaphore;
+    atomic_uint permits_out;
+    weft_cond cond;
+    weft_mutex cond_mutex;
+    weft_tvar accounts[OBJECTS];
+    weft_thunk thunks[THUNKS];
+    atomic_uint evaluations[THUNKS];
+
+    int sockets[2];
+    weft_port *port; /* NULL if there is no outsider */
+    pthread_t outsider;
+    atomic_bool outsider_is_done;
+    atomic_long wakes_owed;
+    bool world_is_stopped; /* plain: stopping the world guards it */
+
+    struct actor actors[OUTSIDER + 1];
+    struct token tokens[(OUTSIDER + 1) * TOKENS_EACH];
 };
 
 struct offer_kind {
@@ -82,6 +109,25 @@ struct offer_kind {
     void (*happened)(struct actor *actor, unsigned object, const weft_clause *clause, weft_word value);
     enum { MAY_STICK, STICKS_UNSEEN, ENDS_BY_ITSELF, NEEDS_DEADLINE } ending;
 };
+
+struct deed {
+    void (*run)(struct actor *actor);
+    unsigned rarity; /* it is done one time in so many that it is chosen */
+    bool needs_stack;
+};
+
+/* One file's share of what actors do. The root calls the functions, which may be NULL. */
+struct repertoire {
+    const struct offer_kind *offers;
+    size_t offer_count;
+    const struct deed *deeds;
+    size_t deed_count;
+    void (*before_actors)(struct program *program);
+    void (*after_actors)(struct program *program);
+    void (*actor_ends)(struct actor *actor); /* called by the actor */
+};
+
+extern const struct repertoire basic_offers, basic_deeds, composites, outside_world;
 
 static inline unsigned choose(uint64_t *random, size_t count)
 {
@@ -97,15 +143,19 @@ weft_tid spawn_somehow(struct program *program, uint64_t *random, weft_fn fn, we
 
 /* Accept a safepoint's status: 0, or a throw, which it catches. Returns whether it was 0. */
 bool passed(struct actor *actor, int status);
+bool passed_in_time(struct actor *actor, int status); /* WEFT_ETIMEDOUT will do too */
 
 /* offers.c */
-bool plan_offer(struct actor *actor, struct offer *offer, weft_clause *clause);
 void audit_offers(struct program *program);
 void note_throw(struct actor *target, weft_word token, int status);
 
 /* deeds.c */
-void do_deed(struct actor *actor);
-void release_all(struct actor *actor);
+weft_word child(weft_word program); /* counts itself out of `children` */
+weft_step_next child_step(weft_step *step);
+void resize(struct actor *actor);
 enum { CHILD_RESULT = 7, CHILD_EXCEPTION = 11 };
+
+/* outside.c */
+void outsider_start(struct program *program);
 
 #endif

@@ -83,7 +83,7 @@ void run_traced(weft_config config)
 
 SUPERVISED_TEST(random_programs_keep_their_invariants_on_real_threads)
 {
-    for (size_t i = 0; i < COUNT(cap_counts); i++)
+    for (size_t i = 0; i < COUNT_OF(cap_counts); i++)
         run_batch((weft_config){.caps = cap_counts[i]}, 2 + test_scaled(2 * SAMPLE));
     REQUIRE(tally.values && tally.exceptions && tally.timeouts && tally.deadlocks);
 }
@@ -96,14 +96,14 @@ weft_config simulated(unsigned caps)
 SUPERVISED_TEST(random_programs_keep_their_invariants_in_simulation)
 {
     for (size_t n = 0; n < 2 + test_scaled(SAMPLE); n++)
-        for (size_t i = 0; i < COUNT(cap_counts); i++)
+        for (size_t i = 0; i < COUNT_OF(cap_counts); i++)
             run_batch(simulated(cap_counts[i]), 1);
     REQUIRE(tally.values && tally.exceptions && tally.timeouts && tally.deadlocks);
 }
 
 SUPERVISED_TEST(random_programs_leave_valid_traces)
 {
-    for (size_t i = 0; i < COUNT(cap_counts); i++) {
+    for (size_t i = 0; i < COUNT_OF(cap_counts); i++) {
         run_traced((weft_config){.caps = cap_counts[i]});
         run_traced(simulated(cap_counts[i]));
     }

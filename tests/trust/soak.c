@@ -13,21 +13,21 @@ SUPERVISED_TEST(soak)
 {
     weft_ns length = (weft_ns)setting("WEFT_SOAK_SECONDS", 0) * WEFT_SECOND + 1, began = weft_now();
     long lowest[4] = {LONG_MAX, LONG_MAX, LONG_MAX, LONG_MAX};
-    weft_runtime *lasting[COUNT(cap_counts)];
-    for (size_t i = 0; i < COUNT(cap_counts); i++)
+    weft_runtime *lasting[COUNT_OF(cap_counts)];
+    for (size_t i = 0; i < COUNT_OF(cap_counts); i++)
         lasting[i] = create((weft_config){.caps = cap_counts[i]});
     for (weft_ns elapsed = 0, round = 0; elapsed < length; elapsed = weft_now() - began, round++) {
-        for (size_t i = 0; i < COUNT(cap_counts); i++)
+        for (size_t i = 0; i < COUNT_OF(cap_counts); i++)
             run_next(lasting[i], (weft_config){.caps = cap_counts[i]});
-        run_batch(simulated(cap_counts[round % COUNT(cap_counts)]), 1);
+        run_batch(simulated(cap_counts[round % COUNT_OF(cap_counts)]), 1);
         if (round % TRACED_ROUND == TRACED_ROUND - 1) {
-            run_traced((weft_config){.caps = cap_counts[round % COUNT(cap_counts)]});
-            run_traced(simulated(cap_counts[round % COUNT(cap_counts)]));
+            run_traced((weft_config){.caps = cap_counts[round % COUNT_OF(cap_counts)]});
+            run_traced(simulated(cap_counts[round % COUNT_OF(cap_counts)]));
         }
         long resident = resident_bytes(), *low = &lowest[elapsed * 4 / length];
         *low = resident < *low ? resident : *low;
     }
-    for (size_t i = 0; i < COUNT(cap_counts); i++)
+    for (size_t i = 0; i < COUNT_OF(cap_counts); i++)
         REQUIRE_OK(weft_destroy(lasting[i]));
     if (length == 1)
         return;
