@@ -176,9 +176,11 @@ static int spark(weft_cap *cap, weft_thunk *t)
         return error;
     struct sparks *sparks = (struct sparks *)attachment;
     struct pool *pool = sparks->pools[cap->index];
-    if (unlikely(!pool) &&
-        !(sparks->pools[cap->index] = pool = weft__allocate_zeroed(&cap->rt->allocator, sizeof *pool)))
-        return WEFT_ENOMEM;
+    if (unlikely(!pool)) {
+        if (!(pool = weft__allocate_zeroed(&cap->rt->allocator, sizeof *pool)))
+            return WEFT_ENOMEM;
+        sparks->pools[cap->index] = pool;
+    }
     gate_lock(cap, &t->gate);
     offer(cap, pool, t);
     gate_unlock(cap, &t->gate);
