@@ -164,7 +164,7 @@ weft_word compute_10us(weft_word value)
     if (weft_sim_spend(10 * WEFT_US))
         return value;
     uint64_t x = value + 1;
-    for (int i = 0; i < 5000; i++) {
+    for (int i = 0; i < 7000; i++) {
         x ^= x << 13;
         x ^= x >> 7;
         x ^= x << 17;

@@ -1,6 +1,9 @@
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 #include <weft/policy.h>
+#include <weft/port.h>
 #include <weft/sim.h>
 
 #include "harness.h"
@@ -197,6 +200,56 @@ HOST_TEST(foreign_calls_that_declare_their_time_overlap_on_one_capability)
     REQUIRE(elapsed >= WEFT_SECOND && elapsed < WEFT_SECOND + 100 * WEFT_MS);
 }
 
+static int pipe_ends[2];
+
+static weft_word use_pipe(weft_word is_reader)
+{
+    for (int i = 0; i < 20; i++) {
+        char byte = 0;
+        if (is_reader) {
+            REQUIRE_EQ(weft_read(pipe_ends[0], &byte, 1, weft_after(2 * HOUR)), 1);
+            history = history * 31 + weft_now();
+        } else {
+            REQUIRE_OK(weft_sleep(HOUR));
+            REQUIRE_EQ(weft_write(pipe_ends[1], &byte, 1, WEFT_NEVER), 1);
+        }
+    }
+    return 0;
+}
+
+static weft_word talk_through_pipe(weft_word unused)
+{
+    history = unused;
+    REQUIRE_OK(pipe(pipe_ends));
+    REQUIRE_EQ(time_crowd(use_pipe, 2) / HOUR, 20);
+    REQUIRE_EQ(weft_read(pipe_ends[0], &unused, 1, weft_after(HOUR)), WEFT_ETIMEDOUT);
+    REQUIRE_OK(weft_close(pipe_ends[0]));
+    REQUIRE_OK(weft_close(pipe_ends[1]));
+    return history;
+}
+
+HOST_TEST(a_pipe_within_the_program_repeats_and_takes_no_virtual_time)
+{
+    for (unsigned seed = 1; seed <= 6; seed++) {
+        weft_config config = {.seed = seed, .caps = 1 + seed % 3};
+        REQUIRE_EQ(simulate(config, talk_through_pipe, 0), simulate(config, talk_through_pipe, 0));
+    }
+}
+
+static weft_word await_real_timer(weft_word unused)
+{
+    uint64_t expiries;
+    int fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK);
+    REQUIRE_OK(timerfd_settime(fd, 0, &(struct itimerspec){.it_value.tv_nsec = 20 * WEFT_MS}, NULL));
+    REQUIRE_EQ(weft_read(fd, &expiries, sizeof expiries, WEFT_NEVER), sizeof expiries);
+    return unused + weft_close(fd);
+}
+
+HOST_TEST(with_nothing_else_due_it_waits_for_the_world_outside)
+{
+    REQUIRE_OK(simulate((weft_config){.seed = 1}, await_real_timer, 0));
+}
+
 static weft_word grow_and_shrink(weft_word unused)
 {
     REQUIRE_OK(weft_set_cap_count(weft_current_runtime(), 8));
@@ -276,6 +329,10 @@ HOST_TEST(what_cannot_be_simulated_is_refused)
     REQUIRE_EQ(weft_create(&(weft_config){.seed = 1, .hosted = true}, &rt), WEFT_ENOTSUP);
     weft_config negative = {.seed = 1, .sim_model = &(weft_sim_model){.migration = -1}};
     REQUIRE_EQ(weft_create(&negative, &rt), WEFT_EINVAL);
+    weft_port *port;
+    REQUIRE_OK(weft_create(&(weft_config){.seed = 1}, &rt));
+    REQUIRE_EQ(weft_port_create(rt, &port), WEFT_ENOTSUP);
+    REQUIRE_OK(weft_destroy(rt));
 }
 
 static void *intrude(void *rt)

@@ -19,7 +19,8 @@ def simulate(workload: str, seed: int, log, policy: str = "default", caps: int =
 def test_one_seed_gives_one_eventlog_for_every_workload(tmp_path):
     """Each run is a new process, with its memory at other addresses."""
     names = {json.loads(line)["workload"] for line in run(WORKLOADS, "--list").stdout.splitlines()}
-    for name in sorted(names - {"create"}):  # its runtimes would all want the one file
+    # The runtimes of `create` would all want the one file, and Linux may deliver TCP at its leisure.
+    for name in sorted(names - {"create", "echo"}):
         first = simulate(name, 5, tmp_path / "first", status=None)
         if name.startswith("port") and REFUSED in first.stderr:
             continue

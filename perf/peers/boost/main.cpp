@@ -44,7 +44,8 @@ class Stacks
             tops.pop_back();
             return stack;
         }
-        stack.sp = new char[size] + size;
+        char *bottom = new char[size];
+        stack.sp = bottom + size;
         return stack;
     }
     void deallocate(boost::context::stack_context &stack)
@@ -262,7 +263,7 @@ int main(int argc, char **argv)
     const std::map<std::string, Outcome (*)(long, long)> workloads = {
         {"yield", yield}, {"ring", ring},   {"spawn", spawn},  {"skynet", skynet},
         {"chan", chan},   {"mutex", mutex}, {"sleep", sleeps}, {"parked", parked}};
-    auto arg = [=](int i) { return argc == 5 ? std::atol(argv[i]) : 0; };
+    auto arg = [=](int i) { return argc == 5 ? std::strtol(argv[i], nullptr, 10) : 0; };
     long caps = arg(2), threads = arg(3), ops = arg(4);
     if (caps < 1 || threads < 1 || ops < 1 || !valid(argv[1], threads, ops)) {
         std::fputs("usage: boost WORKLOAD CAPS THREADS OPS\n", stderr);

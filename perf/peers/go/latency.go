@@ -20,7 +20,7 @@ func percentiles(samples []time.Duration) float64 {
 // compute10us returns value, after about 10 µs of arithmetic.
 func compute10us(value int) int {
 	x := uint64(value) + 1
-	for range 5000 {
+	for range 7000 {
 		x ^= x << 13
 		x ^= x >> 7
 		x ^= x << 17
