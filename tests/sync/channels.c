@@ -1,6 +1,6 @@
 #include "support.h"
 
-static void send(weft_chan *c, weft_word value)
+static void send_word(weft_chan *c, weft_word value)
 {
     REQUIRE_OK(weft_chan_send(c, value, WEFT_NEVER));
 }
@@ -36,12 +36,12 @@ WEFT_TEST(blocked_senders_follow_the_buffer_in_order_of_arrival)
         weft_chan *c = new_chan(capacity);
         weft_tid senders[4];
         for (size_t i = 0; i < capacity; i++)
-            send(c, i);
-        for (size_t i = 0; i < COUNT(senders); i++)
+            send_word(c, i);
+        for (size_t i = 0; i < COUNT_OF(senders); i++)
             senders[i] = blocked_on(weft_on_send(c, capacity + i));
-        for (size_t i = 0; i < capacity + COUNT(senders); i++)
+        for (size_t i = 0; i < capacity + COUNT_OF(senders); i++)
             REQUIRE_EQ(receive(c), i);
-        for (size_t i = 0; i < COUNT(senders); i++)
+        for (size_t i = 0; i < COUNT_OF(senders); i++)
             REQUIRE_OK(join(senders[i]));
         REQUIRE_OK(weft_chan_destroy(c));
     }
@@ -51,13 +51,13 @@ WEFT_TEST(blocked_receivers_are_served_in_order_and_nobody_cuts_in)
 {
     weft_chan *c = new_chan(2);
     weft_tid receivers[4];
-    for (size_t i = 0; i < COUNT(receivers); i++)
+    for (size_t i = 0; i < COUNT_OF(receivers); i++)
         receivers[i] = blocked_on(weft_on_recv(c, NULL));
-    for (size_t i = 0; i < COUNT(receivers); i++) {
-        send(c, i);
+    for (size_t i = 0; i < COUNT_OF(receivers); i++) {
+        send_word(c, i);
         REQUIRE_EQ(weft_chan_recv(c, NULL, WEFT_NOW), WEFT_ETIMEDOUT);
     }
-    for (size_t i = 0; i < COUNT(receivers); i++)
+    for (size_t i = 0; i < COUNT_OF(receivers); i++)
         REQUIRE_EQ(join(receivers[i]), i);
     REQUIRE_OK(weft_chan_destroy(c));
 }
@@ -65,8 +65,8 @@ WEFT_TEST(blocked_receivers_are_served_in_order_and_nobody_cuts_in)
 WEFT_TEST(a_closed_channel_refuses_senders_and_is_drained_first)
 {
     weft_chan *c = new_chan(2);
-    send(c, 1);
-    send(c, 2);
+    send_word(c, 1);
+    send_word(c, 2);
     weft_tid sender = blocked_on(weft_on_send(c, 3));
     REQUIRE_OK(weft_chan_close(c));
     REQUIRE_EQ(join(sender), WEFT_ECLOSED);
@@ -130,7 +130,7 @@ static weft_word trade(weft_word index)
         weft_word mine = 2 * i + index;
         weft_clause clauses[] = {weft_on_send(chans[index], mine), weft_on_recv(chans[!index], &got),
                                  weft_on_send(chans[!index], mine), weft_on_recv(chans[index], &got)};
-        int chosen = weft_select(clauses, COUNT(clauses), WEFT_NEVER);
+        int chosen = weft_select(clauses, COUNT_OF(clauses), WEFT_NEVER);
         REQUIRE(chosen >= 0);
         REQUIRE(chosen % 2 == 0 || got == 2 * i + !index);
         balance += chosen % 2 ? -got : mine;
@@ -197,11 +197,11 @@ WEFT_TEST(each_value_arrives_exactly_once_in_a_storm_of_deadlines_and_throws)
     chans[1] = new_chan(2);
     senders_left = SENDERS;
     weft_tid threads[SENDERS + RECEIVERS];
-    for (size_t i = 0; i < COUNT(threads); i++)
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
         threads[i] = spawn_on(i, i < SENDERS ? storm_sender : storm_receiver, (void *)i);
     for (uint64_t seed = 1; senders_left; REQUIRE_OK(weft_sleep(10 * WEFT_US)))
-        REQUIRE_OK(weft_throw_to(threads[next_random(&seed) % COUNT(threads)], 1));
-    for (size_t i = 0; i < COUNT(threads); i++)
+        REQUIRE_OK(weft_throw_to(threads[next_random(&seed) % COUNT_OF(threads)], 1));
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
         join(threads[i]);
     for (size_t sender = 0; sender < SENDERS; sender++)
         for (size_t i = 0; i < test_scaled(MOST_EACH); i++)

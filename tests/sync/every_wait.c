@@ -90,7 +90,7 @@ static const struct operation *op;
 
 static void for_each_operation(void (*check)(void))
 {
-    for (op = operations; op < operations + COUNT(operations); op++) {
+    for (op = operations; op < operations + COUNT_OF(operations); op++) {
         set_scene();
         check();
         clear_scene();
@@ -228,7 +228,7 @@ static weft_word leave_blocked(weft_word status)
 
 HOST_TEST(every_wait_refuses_an_outside_caller_and_ends_at_a_shutdown)
 {
-    for (op = operations; op < operations + COUNT(operations); op++) {
+    for (op = operations; op < operations + COUNT_OF(operations); op++) {
         int status = 0;
         weft_runtime *rt = create((weft_config){.caps = 2});
         run(rt, leave_blocked, &status);
@@ -279,6 +279,6 @@ WEFT_TEST_CAPS(a_null_object_is_refused, 1)
         weft_group_cancel(NULL, 0),
         weft_group_join(NULL, NULL, WEFT_NEVER),
     };
-    for (size_t i = 0; i < COUNT(results); i++)
+    for (size_t i = 0; i < COUNT_OF(results); i++)
         ck_assert_msg(results[i] == WEFT_EINVAL, "call %zu gave %d", i, results[i]);
 }

@@ -40,10 +40,10 @@ WEFT_TEST(waiters_get_a_mutex_in_order_of_arrival)
 {
     weft_tid waiters[5];
     lock(&mutex);
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         waiters[i] = blocked(spawn(locker, NULL), WEFT_WHY_MUTEX);
     unlock(&mutex);
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         REQUIRE_EQ(join(waiters[i]), i);
 }
 
@@ -134,14 +134,14 @@ WEFT_TEST(a_signal_wakes_the_oldest_waiter_and_a_broadcast_the_rest)
 {
     weft_tid waiters[4];
     REQUIRE_OK(weft_cond_signal(&cond)); /* with nobody there, it is not remembered */
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         waiters[i] = blocked(spawn(cond_waiter, NULL), WEFT_WHY_COND);
     REQUIRE_OK(weft_cond_signal(&cond));
     REQUIRE_OK(join(waiters[0]));
-    for (size_t i = 1; i < COUNT(waiters); i++)
+    for (size_t i = 1; i < COUNT_OF(waiters); i++)
         REQUIRE_EQ(why_blocked(waiters[i]), WEFT_WHY_COND);
     REQUIRE_OK(weft_cond_broadcast(&cond));
-    for (size_t i = 1; i < COUNT(waiters); i++)
+    for (size_t i = 1; i < COUNT_OF(waiters); i++)
         REQUIRE_OK(join(waiters[i]));
 }
 
@@ -201,7 +201,7 @@ WEFT_TEST(a_release_serves_waiters_in_order_and_keeps_the_rest)
 {
     weft_clause acquire = weft_on_acquire(&semaphore);
     weft_tid waiters[3];
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         waiters[i] = blocked(spawn(clause_waiter, &acquire), WEFT_WHY_SEMAPHORE);
     REQUIRE_OK(weft_semaphore_release(&semaphore, 0));
     REQUIRE_OK(weft_semaphore_release(&semaphore, 2));

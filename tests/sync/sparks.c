@@ -38,7 +38,7 @@ static void count_spark(weft_thunk *t, void *count)
 WEFT_TEST_CAPS(a_busy_capability_leaves_sparks_alone_and_each_fate_is_counted, 1)
 {
     static weft_thunk thunks[WEFT_MAX_SPARKS + 2];
-    for (size_t i = 0; i < COUNT(thunks); i++) {
+    for (size_t i = 0; i < COUNT_OF(thunks); i++) {
         thunks[i].fn = own_id;
         REQUIRE_OK(weft_spark(&thunks[i]));
     }
@@ -50,7 +50,7 @@ WEFT_TEST_CAPS(a_busy_capability_leaves_sparks_alone_and_each_fate_is_counted, 1
     size_t visited = 0;
     weft_visit_sparks(test_runtime, count_spark, &visited);
     REQUIRE_EQ(visited, WEFT_MAX_SPARKS - 1);
-    for (size_t i = 0; i < COUNT(thunks); i++)
+    for (size_t i = 0; i < COUNT_OF(thunks); i++)
         REQUIRE_EQ(force(&thunks[i]), weft_self());
     weft_spark_stats expected = {WEFT_MAX_SPARKS, .dud = 1, .overflowed = 2, .collected = 1,
                                  .fizzled = WEFT_MAX_SPARKS - 1},
@@ -74,11 +74,11 @@ WEFT_TEST_CAPS(sparks_spread_to_every_idle_capability, 4)
 {
     weft_thunk thunks[4];
     weft_word caps_used = 0;
-    for (size_t i = 0; i < COUNT(thunks); i++) {
-        thunks[i] = (weft_thunk){.fn = hog_until_all_run, .word = COUNT(thunks)};
+    for (size_t i = 0; i < COUNT_OF(thunks); i++) {
+        thunks[i] = (weft_thunk){.fn = hog_until_all_run, .word = COUNT_OF(thunks)};
         REQUIRE_OK(weft_spark(&thunks[i]));
     }
-    for (size_t i = 0; i < COUNT(thunks); i++)
+    for (size_t i = 0; i < COUNT_OF(thunks); i++)
         caps_used |= 1U << force(&thunks[i]);
     REQUIRE_EQ(caps_used, 0xf);
 }

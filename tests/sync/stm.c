@@ -39,7 +39,7 @@ static int add_own_index_twice(weft_tx *tx, weft_word count)
 WEFT_TEST(a_transaction_of_any_size_reads_its_own_writes)
 {
     static const size_t sizes[] = {1, 15, 16, 17, 64, 65, MANY};
-    for (size_t s = 0; s < COUNT(sizes); s++) {
+    for (size_t s = 0; s < COUNT_OF(sizes); s++) {
         memset(vars, 0, sizeof vars);
         atomically(add_own_index_twice, (void *)sizes[s]);
         for (size_t i = 0; i < MANY; i++)
@@ -118,10 +118,10 @@ WEFT_TEST(retry_sleeps_until_a_variable_that_it_read_changes_however_many)
 WEFT_TEST(one_commit_wakes_every_watcher)
 {
     weft_tid waiters[5];
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         waiters[i] = blocked(spawn(retrier, (void *)await_nonzero), WEFT_WHY_STM);
     atomically(increment, &vars[0]);
-    for (size_t i = 0; i < COUNT(waiters); i++)
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
         REQUIRE_OK(join(waiters[i]));
 }
 
@@ -185,7 +185,7 @@ static int random_program(weft_tx *tx, weft_word depth)
         }
     }
     static const int endings[] = {0, 0, 0, WEFT_ERETRY, WEFT_EBUSY};
-    return endings[next_random(&program_seed) % COUNT(endings)];
+    return endings[next_random(&program_seed) % COUNT_OF(endings)];
 }
 
 WEFT_TEST_CAPS(random_nested_choices_agree_with_a_model, 1)

@@ -15,7 +15,7 @@ static inline weft_tid spawn_steps(weft_step_fn fn, const void *state)
 static inline weft_word sum_of_threads(size_t count, weft_fn fn)
 {
     weft_tid threads[64];
-    REQUIRE(count <= COUNT(threads));
+    REQUIRE(count <= COUNT_OF(threads));
     for (size_t i = 0; i < count; i++)
         threads[i] = spawn_on(i, fn, (void *)i);
     weft_word sum = 0;

@@ -18,7 +18,7 @@ static weft_word spin(weft_word unused)
 WEFT_TEST(a_computation_that_is_in_time_gives_its_result)
 {
     const weft_deadline deadlines[] = {WEFT_NOW, FAR_OFF, WEFT_NEVER};
-    for (size_t i = 0; i < COUNT(deadlines); i++) {
+    for (size_t i = 0; i < COUNT_OF(deadlines); i++) {
         weft_word result = 0;
         REQUIRE_OK(weft_timeout(identity, 42, &result, deadlines[i]));
         REQUIRE_EQ(result, 42);
@@ -30,7 +30,7 @@ WEFT_TEST(a_timeout_cuts_short_a_wait_or_a_loop_and_never_early)
 {
     weft_mvar never = {0};
     const weft_fn computations[] = {taker, spin};
-    for (size_t i = 0; i < COUNT(computations); i++) {
+    for (size_t i = 0; i < COUNT_OF(computations); i++) {
         weft_deadline deadline = SOON;
         weft_word result = 9;
         REQUIRE_EQ(weft_timeout(computations[i], (weft_word)&never, &result, deadline), WEFT_ETIMEDOUT);
