@@ -34,5 +34,6 @@ SUPERVISED_TEST(soak)
     printf("%s: %lu programs, %lu steps, %lu deadlocks audited; resident KiB by quarter: %ld %ld %ld %ld\n",
            weft_representation(), tally.programs, tally.steps, tally.deadlocks, lowest[0] >> 10,
            lowest[1] >> 10, lowest[2] >> 10, lowest[3] >> 10);
+    fflush(stdout);
     REQUIRE(lowest[3] <= lowest[1] + lowest[1] / 10 + MEMORY_SLACK);
 }
