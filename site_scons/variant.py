@@ -90,13 +90,15 @@ def choose_flags(env: Any) -> None:
         LINKFLAGS=["-pthread", "-Wl,-z,noexecstack"],
         LIBS=["urcu-bp", "urcu-common"],
     )
+    # For `perf record -g`, which follows frame pointers through the scheduler into the thread that called it.
+    env.Append(CCFLAGS=["-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"])
     if env["werror"]:
         env.Append(CCFLAGS=["-Werror"])
     if env["debug"] or env["sanitize"] != "no":
         env.Append(CPPDEFINES=["WEFT_DEBUG"])
     if env["sanitize"] != "no":
         sanitize = [f"-fsanitize={SANITIZERS[env['sanitize']]}", "-fno-sanitize-recover=all"]
-        env.Append(CCFLAGS=[*sanitize, "-O1", "-fno-omit-frame-pointer"], LINKFLAGS=sanitize)
+        env.Append(CCFLAGS=[*sanitize, "-O1"], LINKFLAGS=sanitize)
     env.Append(CCFLAGS=shlex.split(env["cflags"]), LINKFLAGS=shlex.split(env["cflags"]))
 
 

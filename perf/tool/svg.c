@@ -125,9 +125,9 @@ static double draw_blocked(GString *svg, double y, const json_t *report, unsigne
     draw_text(svg, MARGIN, y += HEADING - BAR, "title", count ? title : "No thread blocked");
     y = draw_legend(svg, y, reasons);
     double scale = BARS_WIDTH / (double)MAX(number_at(json_array_get(rows, 0), "blocked_ns"), 1);
-    for (size_t i = 0; i < MIN(count, top); i++, y += ROW)
-        draw_stack(svg, y, json_array_get(rows, i), reasons, scale);
-    return y;
+    for (size_t i = 0; i < MIN(count, top); i++)
+        draw_stack(svg, y + (double)i * ROW, json_array_get(rows, i), reasons, scale);
+    return y + (double)MIN(count, top) * ROW;
 }
 
 static char *latency_title(const json_t *latency)

@@ -21,7 +21,7 @@ static char *format_cell(const json_t *row, const char *key)
 /* Add a column to `lines`: its title, then a cell for each row. */
 static void append_column(GString **lines, size_t count, const json_t *rows, const column *c)
 {
-    g_auto(GStrv) cells = g_new0(char *, count + 1);
+    char **cells = g_new0(char *, count + 1);
     size_t width = 0;
     for (size_t i = 0; i < count; i++) {
         cells[i] = i == 0 ? text_printable(c->title, "") : format_cell(json_array_get(rows, i - 1), c->key);
@@ -33,6 +33,7 @@ static void append_column(GString **lines, size_t count, const json_t *rows, con
         g_string_append_printf(lines[i], "  %*s%s%*s", left ? 0 : padding, "", cells[i], left ? padding : 0,
                                "");
     }
+    g_strfreev(cells);
 }
 
 void print_table(FILE *out, const char *title, const json_t *rows, size_t limit, const column *columns)
@@ -40,7 +41,7 @@ void print_table(FILE *out, const char *title, const json_t *rows, size_t limit,
     size_t shown = MIN(json_array_size(rows), limit);
     if (shown == 0)
         return;
-    g_autofree GString **lines = g_new(GString *, shown + 1);
+    GString **lines = g_new(GString *, shown + 1);
     for (size_t i = 0; i <= shown; i++)
         lines[i] = g_string_new(NULL);
     for (; columns->key; columns++)
@@ -50,6 +51,7 @@ void print_table(FILE *out, const char *title, const json_t *rows, size_t limit,
         g_autofree char *line = g_string_free(lines[i], FALSE);
         fprintf(out, "%s\n", g_strchomp(line));
     }
+    g_free(lines);
     if (shown < json_array_size(rows))
         fprintf(out, "  ... and %zu more (--top)\n", json_array_size(rows) - shown);
 }

@@ -33,6 +33,7 @@ INLINE weft_cap *find_next_thread(weft_cap *cap, struct stack *stack)
 
 static NOINLINE void run_threads(weft_cap *cap)
 {
+    *(void *volatile *)__builtin_frame_address(0) = NULL; /* the chain of frame pointers ends in our caller */
     if (is_sanitized(cap))
         weft__arrive_sanitized();
     struct stack *stack = cap->current->stack;
@@ -49,10 +50,12 @@ static NOINLINE void run_threads(weft_cap *cap)
     }
 }
 
+/* If the compiler knew that the call never returns, its return address would lie outside this function. */
 static void weft_thread_entry(void *cap)
 {
+    void (*volatile run)(weft_cap *) = run_threads;
     OUTERMOST_FRAME();
-    run_threads(cap);
+    run(cap);
     __builtin_trap();
 }
 

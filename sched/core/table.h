@@ -9,7 +9,8 @@
 #include "core/cache.h"
 #include "core/thread.h"
 
-#define TID_GENERATION ((weft_tid)WEFT_MAX_THREADS)
+enum { TID_INDEXES = WEFT_MAX_THREADS }; /* an enumerator, so that weft-gdb.py can read it */
+#define TID_GENERATION ((weft_tid)TID_INDEXES)
 #define TID_FREE ((weft_tid)1)
 
 enum { SPAWN_SITES = 1 << 10 };

@@ -12,6 +12,10 @@ enum { LONGEST_NAME = 31 };
 #define NAME_BY_BIT(flag, name, bit, stop, status, interruptible) [WEFT_REASON_BIT(bit)] = #name,
 static const char *const builtin_names[WEFT_BUILTIN_REASONS] = {WEFT_REASONS(NAME_BY_BIT)};
 
+#ifdef WHY_NUMBER /* for weft-gdb.py, which cannot call why_reasons() in a core */
+__attribute__((used)) static const weft_reasons reasons_by_number[WHY_LIMIT] = {WEFT_REASONS(WHY_FLAG)};
+#endif
+
 /* Names are only ever added, so readers take no lock. */
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static char custom_names[WEFT_CUSTOM_REASONS][LONGEST_NAME + 1];

@@ -132,8 +132,6 @@ int weft__eventlog_set_caps(eventlog *log, unsigned caps)
         cap_event(buffer, WIRE_CAP_DISABLE, --log->enabled_caps);
     while (log->enabled_caps < caps && log->enabled_caps + 1 < log->ring_count)
         cap_event(buffer, WIRE_CAP_ENABLE, log->enabled_caps++);
-    if (log->enabled_caps < caps) /* `ghc-events merge` keeps two logs' capabilities apart by this alone */
-        cap_event(buffer, WIRE_STARTUP, caps);
     while (log->enabled_caps < caps && (error = weft__eventlog_add_ring(log)) == 0)
         create_cap(log, buffer, log->enabled_caps++);
     weft__eventlog_unlock_capless(log);

@@ -145,7 +145,7 @@ static void introduce_label(event_buffer *buffer, const mention *m, const mentio
     const size_t head = WIRE_EVENT_HEAD + sizeof(uint16_t);
     if (m < end && m->event)
         weft__event_variable(buffer, WIRE_LABEL, m->event + head, size_of(m->event) - head, "", 0);
-    else if (m < end && m->live->label)
+    else if (m < end && m->live && m->live->label)
         weft__event_label(buffer, m->thread, m->live->label);
 }
 

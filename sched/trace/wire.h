@@ -31,7 +31,6 @@
     X(GC_REQUEST_PAR, 12,  0,             "Request parallel GC") \
     X(SPARK_THREAD,   15,  4,             "Create spark thread") \
     X(LOG,            16, WIRE_VARIABLE,  "Log message") \
-    X(STARTUP,        17,  2,             "Create capabilities") \
     X(BLOCK,          18, 14,             "Block marker") \
     X(MESSAGE,        19, WIRE_VARIABLE,  "User message") \
     X(GC_IDLE,        20,  0,             "GC idle") \

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 from conftest import BUILD, ROOT, compile_program, run
-from eventlogs import WEFT, assert_valid, ghc_events, shown, weft_json
+from eventlogs import WEFT, Log, assert_valid, ghc_events, shown, weft_json
+
+SLOW_SERVER = BUILD / "examples/slow_server"
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +20,6 @@ def traced(tmp_path_factory):
 def record(folder, *command, options=()):
     run(WEFT, "record", *options, "--", *command, cwd=folder)
     return folder / "weft.eventlog"
-
-
-def labels_of(report):
-    return {row["label"]: row for row in report["labels"]}
 
 
 def wakers_of(report):
@@ -37,7 +35,7 @@ def test_a_busy_run_passes_the_validators(busy_log):
     assert_valid(busy_log)
     report = weft_json("report", busy_log)
     assert report["threads"] == report["stops"]["finished"] > 1000 and report["migrations"] > 400
-    assert {("ring", "mvar", "ring"), ("racer", "delay", "(timer)"), ("killer", "join", "doomed"),
+    assert {("ring", "mvar", "ring"), ("racer", "delay", "(timer)"), ("killer", "join", "victim"),
             ("idler", "mvar", "(scheduler)")} <= wakers_of(report)
     assert "mvar|join|delay" in [row["reasons"] for row in report["reasons"]]
     assert any(line.endswith("café ?") for line in ghc_events(busy_log))
@@ -57,13 +55,17 @@ def test_every_policy_and_a_changing_capability_count_pass_them(traced, tmp_path
     assert_valid(tmp_path / "log")
 
 
-def test_logs_survive_a_merge_with_their_records(traced, busy_log, tmp_path):
-    logs = [busy_log, record(tmp_path, traced, "second")]
-    run("ghc-events", "merge", tmp_path / "merged", *reversed(logs))
+def test_a_log_survives_a_merge_with_its_records(busy_log, tmp_path):
+    other, events = tmp_path / "other", bytes(Log().create(0, 0, 7)).partition(b"datb")[2]
+    other.write_bytes(busy_log.read_bytes().partition(b"datb")[0] + b"datb" + events)
+    run("ghc-events", "merge", tmp_path / "merged", other, busy_log)
     assert_valid(tmp_path / "merged")
-    assert weft_json("check", tmp_path / "merged")["events"] == sum(weft_json("check", log)["events"] for log in logs)
-    before, after = (weft_json("report", "--slowest", log)["spans"] for log in (busy_log, tmp_path / "merged"))
-    assert before == after and before[0]["count"] == 2400
+    logs = (busy_log, tmp_path / "merged")
+    before, after = (weft_json("report", log) for log in logs)
+    assert (after["events"], after["stops"]) == (before["events"] + 1, before["stops"])
+    before, after = (weft_json("report", "--slowest", log) for log in logs)
+    assert before["spans"] == after["spans"] and before["spans"][0]["count"] == 2400
+    assert after["slowest"][0]["thread"] == before["slowest"][0]["thread"] + 7
 
 
 def test_a_second_runtime_gets_a_file_of_its_own(traced, tmp_path):
@@ -136,28 +138,25 @@ def test_a_signal_looks_at_a_server_whose_capability_is_hogged(traced, tmp_path)
     assert process.returncode == 0
     assert_valid(log)
     report = weft_json("report", log)
-    assert report["longest_runs"][0]["label"] == "hog" or labels_of(report)["hog"]["running_ns"] > 0
+    assert [line["event"] for line in shown(log, "--thread", "hog") if line["event"] in ("run", "stop")][-1] == "run"
     assert any("idler" in line and "mvar" in line for line in report["census"]["lines"])
 
 
-def slow_server(folder, problem, *options):
-    return record(folder, BUILD / "examples/slow_server", problem, options=options)
-
-
 def test_the_report_points_to_the_convoy(tmp_path):
-    waits = [row for row in weft_json("report", slow_server(tmp_path, "convoy"))["waits"] if row["label"] == "handler"]
+    report = weft_json("report", record(tmp_path, SLOW_SERVER, "convoy"))
+    waits = [row for row in report["waits"] if row["label"] == "handler"]
     on_lock = [row for row in waits if row["reasons"] == "mutex"]
     assert sum(row["blocked_ns"] for row in on_lock) > sum(row["blocked_ns"] for row in waits) / 2
     assert "auditor" in [row["ended_by"] for row in on_lock]
 
 
 def test_the_report_points_to_the_hog(tmp_path):
-    log = slow_server(tmp_path, "hog")
+    log = record(tmp_path, SLOW_SERVER, "hog")
     assert weft_json("report", log)["longest_runs"][0]["label"] == "compressor"
 
 
 def test_the_report_points_to_the_page_faults(tmp_path):
-    tried = run(WEFT, "record", "-e", "page-faults", BUILD / "examples/slow_server", "faults", cwd=tmp_path, status=None)
+    tried = run(WEFT, "record", "-e", "page-faults", SLOW_SERVER, "faults", cwd=tmp_path, status=None)
     if "forbidden" in tried.stderr:
         pytest.skip(tried.stderr)
     report = weft_json("report", tmp_path / "weft.eventlog")

@@ -81,9 +81,9 @@ static weft_word race_a_deadline(weft_word round)
 
 static weft_word kill_threads(weft_word round)
 {
-    weft_tid victims[] = {start("victim", wait_for_ever, 0), start("victim", wait_for_ever, 0)};
+    weft_tid victims[] = {start("victim", wait_for_ever, 0), start("doomed", wait_for_ever, 0)};
     MUST(weft_cancel(victims[0], round));
-    MUST(weft_set_label(victims[1], "doomed"));
+    MUST(weft_set_label(victims[1], "victim"));
     MUST(weft_throw_to(victims[1], round));
     finish(victims[0]);
     finish(victims[1]);
@@ -198,11 +198,17 @@ static void scene_server(void)
     }
 }
 
-static void scene_second_runtime(void)
+static weft_word create_and_destroy(weft_word unused)
 {
     weft_runtime *second = NULL;
     MUST(weft_create(NULL, &second));
     MUST(weft_destroy(second));
+    return unused;
+}
+
+static void scene_second_runtime(void)
+{
+    MUST(weft_foreign_call(create_and_destroy, 0, NULL));
 }
 
 static weft_word play(weft_word scene)
