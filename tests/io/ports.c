@@ -12,17 +12,9 @@ static weft_chan *chan;
 
 static weft_runtime *open_port(weft_config config)
 {
-    weft_runtime *rt;
-    REQUIRE_OK(weft_create(&config, &rt));
+    weft_runtime *rt = create_runtime(config);
     REQUIRE_OK(weft_port_create(rt, &port));
     return rt;
-}
-
-static intptr_t run(weft_runtime *rt, weft_fn fn, weft_word arg)
-{
-    weft_word result;
-    REQUIRE_OK(weft_run(rt, fn, arg, &result));
-    return (intptr_t)result;
 }
 
 static weft_word take_wakes(weft_word wanted)
@@ -220,10 +212,10 @@ HOST_TEST(thread_of_another_runtime_is_not_made_to_block_its_capability)
 {
     weft_runtime *other, *rt = open_port((weft_config){.caps = 1});
     REQUIRE_OK(weft_create(&(weft_config){.caps = 1}, &other));
-    REQUIRE_OK(run(other, put_from_outside, 1));
-    REQUIRE_EQ(run(other, put_from_outside, 2), WEFT_ECONTEXT);
-    REQUIRE_EQ(run(other, take_wakes, 1), WEFT_EINVAL);
-    REQUIRE_EQ(run(rt, take_box, 0), 1);
+    REQUIRE_OK(run_root(other, put_from_outside, 1));
+    REQUIRE_EQ(run_root(other, put_from_outside, 2), WEFT_ECONTEXT);
+    REQUIRE_EQ(run_root(other, take_wakes, 1), WEFT_EINVAL);
+    REQUIRE_EQ(run_root(rt, take_box, 0), 1);
     weft_port_destroy(port);
     REQUIRE(weft_destroy(other) == 0 && weft_destroy(rt) == 0);
 }
@@ -237,12 +229,12 @@ HOST_TEST(port_works_between_runs)
     weft_deadline deadline = weft_after(WEFT_MS);
     REQUIRE_EQ(weft_port_put(port, &box, 9, deadline), WEFT_ETIMEDOUT);
     REQUIRE(weft_now() >= deadline.at);
-    REQUIRE_EQ(run(rt, take_wakes, 1), 1);
+    REQUIRE_EQ(run_root(rt, take_wakes, 1), 1);
     REQUIRE_OK(weft_port_spawn(port, put_box, 2, NULL, NULL));
-    REQUIRE_EQ(run(rt, take_box, 0), 1);
-    REQUIRE_EQ(run(rt, take_box, 0), 2);
+    REQUIRE_EQ(run_root(rt, take_box, 0), 1);
+    REQUIRE_EQ(run_root(rt, take_box, 0), 2);
     weft_port_destroy(port);
-    REQUIRE_EQ(run(rt, take_box, 0), WEFT_EDEADLOCK);
+    REQUIRE_EQ(run_root(rt, take_box, 0), WEFT_EDEADLOCK);
     REQUIRE_OK(weft_destroy(rt));
 }
 
@@ -260,7 +252,7 @@ HOST_TEST(put_returns_though_the_run_ends_as_it_is_served)
     for (weft_word i = 0; i < 30; i++) {
         pthread_t putter = start_outside(put_from_outside, i + 1);
         usleep(i % 3 * 100);
-        REQUIRE_EQ(run(rt, take_after_a_while, i % 2 * 200 * WEFT_US), i);
+        REQUIRE_EQ(run_root(rt, take_after_a_while, i % 2 * 200 * WEFT_US), i);
         REQUIRE_OK(finish_outside(putter));
     }
     weft_port_destroy(port);
@@ -284,7 +276,7 @@ HOST_TEST(runtime_can_be_destroyed_while_its_port_is_in_use)
         pthread_t users[3];
         for (weft_word how = 0; how < 3; how++)
             users[how] = start_outside(use_until_shutdown, how);
-        REQUIRE(run(rt, take_wakes, 1 + round) > round);
+        REQUIRE(run_root(rt, take_wakes, 1 + round) > round);
         REQUIRE_OK(weft_destroy(rt));
         for (weft_word how = 0; how < 3; how++)
             REQUIRE_EQ(finish_outside(users[how]), WEFT_ESHUTDOWN);

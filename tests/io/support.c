@@ -89,6 +89,20 @@ void close_ends(struct ends ends)
     REQUIRE_OK(weft_close(ends.out));
 }
 
+weft_runtime *create_runtime(weft_config config)
+{
+    weft_runtime *rt;
+    REQUIRE_OK(weft_create(&config, &rt));
+    return rt;
+}
+
+intptr_t run_root(weft_runtime *rt, weft_fn fn, weft_word arg)
+{
+    weft_word result;
+    REQUIRE_OK(weft_run(rt, fn, arg, &result));
+    return (intptr_t)result;
+}
+
 weft_tid start(weft_fn fn, weft_word arg)
 {
     weft_tid t;

@@ -30,6 +30,9 @@ static inline int blocking(enum medium medium)
 /* A TCP listener on a free loopback port. `flags` are socket()'s. */
 int open_listener(int flags, struct sockaddr_in *address);
 
+weft_runtime *create_runtime(weft_config config);
+intptr_t run_root(weft_runtime *rt, weft_fn fn, weft_word arg);
+
 weft_tid start(weft_fn fn, weft_word arg);
 intptr_t finish(weft_tid t);
 

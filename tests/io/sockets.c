@@ -1,0 +1,214 @@
+/* Accepting and connecting, and what is particular to sockets. */
+#include "support.h"
+
+static int connect_to(int fd, const struct sockaddr_in *address, weft_deadline deadline)
+{
+    return weft_connect(fd, (const struct sockaddr *)address, sizeof *address, deadline);
+}
+
+static weft_word accept_one(weft_word listener)
+{
+    struct sockaddr_in peer = {0};
+    int fd = weft_accept((int)listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}, WEFT_NEVER);
+    REQUIRE(fd < 0 || (peer.sin_family == AF_INET && fcntl(fd, F_GETFD) == FD_CLOEXEC));
+    weft_catch(NULL);
+    return fd;
+}
+
+#define EACH_MODE(flags) for (int flags = 0; flags <= SOCK_NONBLOCK; flags += SOCK_NONBLOCK)
+
+WEFT_TEST(each_of_several_acceptors_gets_a_connection)
+{
+    enum { CLIENTS = 6 };
+    EACH_MODE(flags)
+    {
+        struct sockaddr_in address;
+        int listener = open_listener(flags, &address), sum = 0;
+        weft_tid acceptors[CLIENTS];
+        for (int i = 0; i < CLIENTS; i++)
+            await_blocked(acceptors[i] = start(accept_one, listener), WEFT_WHY_READ);
+        for (int i = 0; i < CLIENTS; i++) {
+            int client = socket(AF_INET, SOCK_STREAM | flags, 0);
+            REQUIRE_OK(connect_to(client, &address, WEFT_NEVER));
+            REQUIRE_EQ(fcntl(client, F_GETFL) & O_NONBLOCK, flags);
+            write_byte(client, (char)(1 << i));
+        }
+        for (int i = 0; i < CLIENTS; i++)
+            sum += (int)read_byte(finish(acceptors[i]));
+        REQUIRE_EQ(sum, (1 << CLIENTS) - 1);
+    }
+}
+
+WEFT_TEST(accept_ends_with_a_deadline_a_throw_or_a_close)
+{
+    EACH_MODE(flags)
+    {
+        int listener = open_listener(flags, &(struct sockaddr_in){0});
+        REQUIRE_EQ(weft_accept(listener, NULL, NULL, weft_after(100 * WEFT_US)), WEFT_ETIMEDOUT);
+        weft_tid thrown_at = start(accept_one, listener), shut_out = start(accept_one, listener);
+        await_blocked(thrown_at, WEFT_WHY_READ);
+        await_blocked(shut_out, WEFT_WHY_READ);
+        REQUIRE(weft_throw_to(thrown_at, 1) == 0 && weft_close(listener) == 0);
+        REQUIRE_EQ(finish(thrown_at), WEFT_ETHROWN);
+        REQUIRE_EQ(finish(shut_out), WEFT_ECLOSED);
+    }
+}
+
+WEFT_TEST_CAPS(failures_name_their_cause, 2)
+{
+    EACH_MODE(flags)
+    {
+        struct sockaddr_in address;
+        int deaf = open_listener(0, &address);
+        REQUIRE_OK(shutdown(deaf, SHUT_RD)); /* it keeps the port, but no longer listens */
+        REQUIRE_EQ(connect_to(socket(AF_INET, SOCK_STREAM | flags, 0), &address, WEFT_NEVER),
+                   WEFT_ERRNO(ECONNREFUSED));
+        REQUIRE_EQ(accept_one(open_ends(blocking(TCP) + !!flags).in), WEFT_ERRNO(EINVAL));
+        int no_socket = open_ends(blocking(PIPE) + !!flags).in;
+        REQUIRE_EQ(accept_one(no_socket), WEFT_ERRNO(ENOTSOCK));
+        REQUIRE_EQ(connect_to(no_socket, &address, WEFT_NEVER), WEFT_ERRNO(ENOTSOCK));
+    }
+}
+
+static struct sockaddr_storage crowded;
+static socklen_t crowded_length;
+
+static int connect_to_crowded(int fd, weft_deadline deadline)
+{
+    return weft_connect(fd, (struct sockaddr *)&crowded, crowded_length, deadline);
+}
+
+static weft_word connect_patiently(weft_word fd)
+{
+    int status = connect_to_crowded((int)fd, WEFT_NEVER);
+    weft_catch(NULL);
+    return status;
+}
+
+/* A listener whose backlog is full. A Unix socket that is bound with no name is given a free one. */
+static int open_crowded(int family)
+{
+    int listener =
+        family == AF_INET ? open_listener(0, &(struct sockaddr_in){0}) : socket(family, SOCK_STREAM, 0);
+    if (family == AF_UNIX)
+        REQUIRE_OK(bind(listener, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)));
+    crowded_length = sizeof crowded;
+    REQUIRE(listen(listener, 0) == 0 &&
+            getsockname(listener, (struct sockaddr *)&crowded, &crowded_length) == 0);
+    REQUIRE(connect_patiently(socket(family, SOCK_STREAM, 0)) == 0 && await_readable(listener) == 0);
+    return listener;
+}
+
+static weft_tid start_connecting(int fd)
+{
+    weft_tid t = start(connect_patiently, fd);
+    for (weft_reasons why = 0; !why; REQUIRE_OK(weft_why_blocked(t, &why)))
+        REQUIRE_OK(weft_sleep(WEFT_MS));
+    return t;
+}
+
+WEFT_TEST(slow_connect_ends_with_a_deadline_a_throw_or_a_close)
+{
+    static const int families[] = {AF_INET, AF_UNIX};
+    for (size_t i = 0; i < 2; i++) {
+        open_crowded(families[i]);
+        EACH_MODE(flags)
+        {
+            int fd = socket(families[i], SOCK_STREAM | flags, 0);
+            REQUIRE_EQ(connect_to_crowded(fd, weft_after(WEFT_MS)), WEFT_ETIMEDOUT);
+            weft_tid connector = start_connecting(fd);
+            REQUIRE_OK(weft_throw_to(connector, 1));
+            REQUIRE_EQ(finish(connector), WEFT_ETHROWN);
+            connector = start_connecting(fd);
+            REQUIRE_OK(weft_close(fd));
+            REQUIRE_EQ(finish(connector), WEFT_ECLOSED);
+        }
+    }
+}
+
+WEFT_TEST(connect_waits_for_room_in_a_unix_backlog)
+{
+    int listener = open_crowded(AF_UNIX);
+    EACH_MODE(flags)
+    {
+        weft_tid connector = start_connecting(socket(AF_UNIX, SOCK_STREAM | flags, 0));
+        REQUIRE(weft_accept(listener, NULL, NULL, WEFT_NEVER) >= 0);
+        REQUIRE_OK(finish(connector));
+    }
+}
+
+enum { EXCHANGES = 500 };
+
+static weft_word rally(weft_word fd)
+{
+    char bytes[8];
+    for (int i = 0; i < EXCHANGES; i++) {
+        REQUIRE_EQ(weft_read((int)fd, bytes, sizeof bytes, WEFT_NEVER), 1);
+        write_byte((int)fd, bytes[0]);
+    }
+    return 0;
+}
+
+WEFT_TEST_CAPS(read_that_would_find_nothing_is_not_made, 1)
+{
+    struct ends ends = open_ends(blocking(TCP));
+    write_byte(ends.out, 'a');
+    weft_tid partner = start(rally, ends.in);
+    rally(ends.out);
+    finish(partner);
+    REQUIRE(recv_calls >= 2 * EXCHANGES && recv_calls < 5 * EXCHANGES / 2);
+}
+
+static weft_word read_lengths(weft_word fd)
+{
+    char bytes[16];
+    weft_word digits = 0;
+    for (ssize_t count; (count = weft_read((int)fd, bytes, sizeof bytes, WEFT_NEVER));
+         digits = 10 * digits + count)
+        REQUIRE(count > 0);
+    return digits;
+}
+
+/* All of it comes with one edge. No audit has to come to the rescue. */
+WEFT_TEST_CAPS(short_read_hides_neither_urgent_data_nor_the_end, 1)
+{
+    struct ends ends = open_ends(blocking(TCP));
+    weft_tid reader = start(read_lengths, ends.in);
+    await_blocked(reader, WEFT_WHY_READ);
+    size_t before = epoll_ctl_calls;
+    REQUIRE(send(ends.out, "abc", 3, MSG_OOB) == 3 && send(ends.out, "def", 3, 0) == 3 &&
+            close(ends.out) == 0);
+    REQUIRE_EQ(finish(reader), 23);
+    REQUIRE_EQ(epoll_ctl_calls, before);
+}
+
+WEFT_TEST_CAPS(short_read_hides_no_further_message, 1)
+{
+    int fds[2];
+    REQUIRE_OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, fds));
+    weft_tid reader = start(read_lengths, fds[0]);
+    await_blocked(reader, WEFT_WHY_READ);
+    size_t before = epoll_ctl_calls;
+    REQUIRE(send(fds[1], "a", 1, 0) == 1 && send(fds[1], "bc", 2, 0) == 2 &&
+            weft_write(fds[1], "", 0, WEFT_NOW) == 0);
+    REQUIRE_EQ(finish(reader), 12);
+    REQUIRE_EQ(epoll_ctl_calls, before);
+}
+
+static weft_word close_fd(weft_word fd)
+{
+    return weft_close((int)fd);
+}
+
+WEFT_TEST_CAPS(lingering_close_holds_up_nobody_else, 1)
+{
+    static char sink[1 << 16];
+    struct ends ends = open_ends(blocking(TCP));
+    REQUIRE_OK(setsockopt(ends.out, SOL_SOCKET, SO_LINGER, &(struct linger){1, 3600}, sizeof(struct linger)));
+    fill(ends.out);
+    weft_tid closer = start(close_fd, ends.out);
+    await_blocked(closer, WEFT_WHY_FOREIGN);
+    while (weft_read(ends.in, sink, sizeof sink, WEFT_NEVER) > 0)
+        continue;
+    REQUIRE_OK(finish(closer));
+}
