@@ -51,7 +51,8 @@ static char *fold_stack(const folder *f, const record *r)
         uint64_t call = r->numbers[i] - 1;
         Dwfl_Module *module = dwfl_addrmodule(f->symbols, call);
         const char *symbol = module ? dwfl_module_addrname(module, call) : NULL;
-        if (symbol && g_str_has_prefix(symbol, "weft__"))
+        static const char *const outermost[] = {"weft_thread_entry", "run_threads", "run_root", NULL};
+        if (symbol && (g_str_has_prefix(symbol, "weft__") || g_strv_contains(outermost, symbol)))
             continue;
         g_autofree char *function =
             symbol ? g_utf8_make_valid(symbol, -1) : g_strdup_printf("%#" PRIx64, call);

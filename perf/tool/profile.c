@@ -6,7 +6,7 @@
 
 /* Waits that share a label, a reason set and a waker. */
 typedef struct wait_group {
-    const name *label, *waker;
+    const name *label, *waker, *origin;
     reason_set why;
     uint64_t count, time;
 } wait_group;
@@ -35,7 +35,8 @@ typedef struct profile {
 static guint hash_group(const void *key)
 {
     const wait_group *g = key;
-    uint64_t mixed = ((uintptr_t)g->label * 31 + (uintptr_t)g->waker + g->why) * 0x9E3779B97F4A7C15;
+    uint64_t mixed = ((uintptr_t)g->label * 31 + (uintptr_t)g->waker * 7 + (uintptr_t)g->origin + g->why) *
+                     0x9E3779B97F4A7C15;
     return (guint)(mixed >> 32);
 }
 
@@ -43,7 +44,7 @@ static gboolean same_group(const void *first, const void *second)
 {
     const wait_group *a = first;
     const wait_group *b = second;
-    return a->label == b->label && a->waker == b->waker && a->why == b->why;
+    return a->label == b->label && a->waker == b->waker && a->origin == b->origin && a->why == b->why;
 }
 
 static label_totals *totals_of(const thread *t)
@@ -57,7 +58,8 @@ static void count_wait(profile *p, const thread *t, uint64_t duration)
 {
     label_totals *totals = totals_of(t);
     waker by = p->replay.waker;
-    wait_group key = {.label = t->label, .waker = by.label, .why = t->why};
+    wait_group key = {
+        .label = t->label, .waker = by.label, .origin = replay_origin(&p->replay, t), .why = t->why};
     if (!totals->recent || !same_group(totals->recent, &key))
         totals->recent = g_hash_table_lookup(p->waits, &key);
     if (!totals->recent)
@@ -209,12 +211,12 @@ static json_t *waits_json(const profile *p, bool in_detail)
     for (wait_group *g; g_hash_table_iter_next(&groups, (void **)&g, NULL);) {
         g_autofree char *reasons = header_format_reasons(p->replay.header, g->why);
         g_autofree char *key = in_detail ? g_strdup_printf("%p", (void *)g) : g_strdup(reasons);
-        if (!json_object_get(rows, key))
-            json_object_set_new(rows, key,
-                                json_pack("{ss* ss ss*}", "label", in_detail ? g->label->text : NULL,
-                                          "reasons", reasons, "ended_by", in_detail ? g->waker->text : NULL));
-        add_at(json_object_get(rows, key), "waits", g->count);
-        add_at(json_object_get(rows, key), "blocked_ns", g->time);
+        json_t *row = row_at(rows, key,
+                             json_pack("{ss* ss ss* ss*}", "label", in_detail ? g->label->text : NULL,
+                                       "reasons", reasons, "ended_by", in_detail ? g->waker->text : NULL,
+                                       "chain_from", in_detail ? g->origin->text : NULL));
+        add_at(row, "waits", g->count);
+        add_at(row, "blocked_ns", g->time);
     }
     return sorted_rows(rows, "blocked_ns");
 }

@@ -176,6 +176,7 @@ static void stop_running(replay *r, capability *c, const event *e)
     }
     leave_state(r, t);
     t->why = s.why;
+    t->origin = NULL;
     enter_state(r, t, s.why ? BLOCKED : RUNNABLE, e->cap);
 }
 
@@ -183,11 +184,18 @@ static void wake(replay *r, capability *c, const event *e)
 {
     uint16_t cap = e->type == WIRE_WAKEUP ? event_other_cap(e) : e->cap;
     r->waker = replay_waker(r, e->cap);
+    uint64_t overdue = c->overdue;
     c->next_waker = WIRE_BY_THREAD;
+    c->overdue = 0;
     thread *t = replay_thread(r, event_thread(e));
     if (t && t->state == BLOCKED) {
+        const thread *by = r->waker.id ? c->running : NULL;
+        t->origin = by && by->origin && by->why == t->why ? by->origin : r->waker.label;
+        uint64_t now = r->now;
+        r->now -= MIN(overdue, now - t->since);
         leave_state(r, t);
         enter_state(r, t, RUNNABLE, cap);
+        r->now = now;
     } else if (e->type == WIRE_WAKEUP && (r->header->from_weft || cap == e->cap)) {
         /* GHC's wakeup for another capability is only a request, which may come at any time. */
         if (!t)
@@ -235,14 +243,16 @@ static void apply_record(replay *r, capability *c, const event *e)
     record found;
     wire_record kind = event_record(r->header, e, &found);
     thread *t = c->running;
-    if (kind == WIRE_WAKER)
+    if (kind == WIRE_WAKER) {
         c->next_waker = found.numbers[0] < WIRE_WAKERS ? found.numbers[0] : WIRE_BY_RUNTIME;
-    else if (kind == WIRE_SPAN_BEGIN && t)
+        c->overdue = found.count > 1 ? found.numbers[1] : 0;
+    } else if (kind == WIRE_SPAN_BEGIN && t) {
         begin_span(r, t, &found);
-    else if (kind == WIRE_SPAN_END && t && t->unseen_spans)
+    } else if (kind == WIRE_SPAN_END && t && t->unseen_spans) {
         t->unseen_spans--;
-    else if (kind == WIRE_SPAN_END && t && t->span) /* else it began before the trace did */
+    } else if (kind == WIRE_SPAN_END && t && t->span) { /* else it began before the trace did */
         end_span(r, t, true);
+    }
 }
 
 static void relabel(replay *r, const event *e)

@@ -31,6 +31,7 @@ typedef struct thread {
     uint32_t unseen_spans; /* open ones nested too deeply to keep */
     uint16_t cap;          /* where it runs or queues */
     uint16_t ran_on;       /* where it last ran, or WIRE_NO_CAP */
+    name *origin;          /* from a wake-up to the next stop: see Note [Chains] */
     bool woken;            /* while RUNNABLE: it came from BLOCKED */
     void *notes;           /* the observer's */
 } thread;
@@ -45,6 +46,7 @@ typedef struct capability {
     bool exists;
     bool paused;
     wire_waker next_waker;
+    uint64_t overdue; /* of the next wakeup */
     thread *running;
     waker last_stopped;
     uint64_t last_event, since;
@@ -68,11 +70,20 @@ typedef struct observer {
     void (*on_fault)(void *self, const event *e, fault_kind kind, const char *what);
 } observer;
 
+/* Note [Chains]
+ * ~~~~~~~~~~~~~
+ * In a convoy each waiter is woken by the one before it, which says nothing of the cause. So a thread that
+ * was woken from some reasons, and before its next stop wakes another from the same, passes its origin on.
+ *
+ * Note [Late timers]
+ * ~~~~~~~~~~~~~~~~~~
+ * A capability that is hogged fires its timers late. The thread could have run from its deadline on, so
+ * that is when its wait ends: while observers hear of it, `now` is turned back. */
 typedef struct replay {
     const header *header;
     observer observer;
     void *self;
-    uint64_t start, now; /* never falls */
+    uint64_t start, now; /* it never falls, but see Note [Late timers] */
     bool started, ended;
     waker waker;
     GHashTable *threads;
@@ -95,6 +106,12 @@ thread *replay_thread(const replay *r, uint32_t id); /* or NULL */
 static inline thread *replay_running(const replay *r, uint16_t cap)
 {
     return cap < r->cap_count ? r->caps[cap].running : NULL;
+}
+
+/* In on_leave, of a BLOCKED thread. */
+static inline name *replay_origin(const replay *r, const thread *t)
+{
+    return t->origin ? t->origin : r->waker.label;
 }
 
 /* Who would cause a wakeup written on `cap` now. In weft, a thread wakes its joiner after its last stop. */

@@ -102,7 +102,7 @@ static void print_report(FILE *out, const json_t *report, unsigned top)
                 COLUMNS({"reasons", "reasons"}, {"waits", "waits"}, {"blocked", "blocked_ns"}));
     print_table(out, "Blocked time by label, reason and who ended it", json_object_get(report, "waits"), top,
                 COLUMNS({"label", "label"}, {"reasons", "reasons"}, {"ended by", "ended_by"},
-                        {"waits", "waits"}, {"blocked", "blocked_ns"}));
+                        {"chain from", "chain_from"}, {"waits", "waits"}, {"blocked", "blocked_ns"}));
     print_percentiles(out, "Wake-to-run latency", json_object_get(report, "wake_to_run"));
     print_percentiles(out, "Pauses", json_object_get(report, "pauses"));
     print_table(out, "Longest waits", json_object_get(report, "longest_waits"), top,
@@ -116,30 +116,34 @@ static void print_report(FILE *out, const json_t *report, unsigned top)
     print_census(out, json_object_get(report, "census"));
 }
 
-static void add_part(json_t *parts, const json_t *span, uint64_t time, const char *what, const char *detail)
+/* It frees `what`. */
+static void add_part(json_t *parts, const json_t *span, uint64_t time, char *what)
 {
-    g_autofree char *text = g_strconcat(what, detail, NULL);
     double share = (double)time / (double)number_at(span, "duration_ns");
     if (time)
-        json_object_set_new(parts, text,
-                            json_pack("{sI sf ss}", "time_ns", INTEGER(time), "share", share, "what", text));
-}
-
-static void add_parts(json_t *parts, const json_t *span, const char *list, const char *what, const char *key)
-{
-    const json_t *rows = json_object_get(span, list);
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        add_part(parts, span, number_at(json_array_get(rows, i), "time_ns"), what,
-                 string_at(json_array_get(rows, i), key));
+        json_object_set_new(parts, what,
+                            json_pack("{sI sf ss}", "time_ns", INTEGER(time), "share", share, "what", what));
+    g_free(what);
 }
 
 static void print_span(FILE *out, const json_t *span, unsigned top)
 {
     json_t *parts = json_object();
-    add_part(parts, span, number_at(span, "running_ns"), "running", "");
-    add_part(parts, span, number_at(span, "paused_ns"), "paused", "");
-    add_parts(parts, span, "behind", "runnable, behind ", "label");
-    add_parts(parts, span, "blocked", "blocked on ", "reasons");
+    json_t *row = NULL;
+    size_t i = 0;
+    add_part(parts, span, number_at(span, "running_ns"), g_strdup("running"));
+    add_part(parts, span, number_at(span, "paused_ns"), g_strdup("paused"));
+    json_array_foreach(json_object_get(span, "behind"), i, row)
+    {
+        add_part(parts, span, number_at(row, "time_ns"),
+                 g_strconcat("runnable, behind ", string_at(row, "label"), NULL));
+    }
+    json_array_foreach(json_object_get(span, "blocked"), i, row)
+    {
+        add_part(parts, span, number_at(row, "time_ns"),
+                 g_strconcat("blocked on ", string_at(row, "reasons"), ", waiting for ",
+                             string_at(row, "chain_from"), NULL));
+    }
     json_auto_t *sorted = sorted_rows(parts, "time_ns");
     g_autofree char *duration = text_duration(number_at(span, "duration_ns"));
     g_autofree char *start = text_duration(number_at(span, "start_ns"));

@@ -4,6 +4,8 @@
 #include "replay.h"
 #include "stats.h"
 
+#define STRETCHES_MAX 1024 /* a busy capability looks at its timers far more often */
+
 typedef struct span_totals {
     histogram durations;
     uint64_t unfinished;
@@ -42,19 +44,18 @@ static json_t *survey_json(const survey *s)
     return sorted_rows(rows, "total_ns");
 }
 
-/* What a followed span is doing. Its time is charged only when this changes. */
-typedef struct activity {
-    thread_state state;
+/* A stretch of time in which nothing changed for a followed thread. */
+typedef struct stretch {
+    uint64_t start;
     bool paused;
-    reason_set why;
-    const name *ahead; /* the label that holds the capability on which it queues, or NULL */
-} activity;
+    const name *ahead; /* the label that holds its capability, or NULL */
+} stretch;
 
 typedef struct followed {
     const thread *thread;
     const span *span;
-    activity activity;
-    uint64_t since;
+    GArray *stretches;   /* not yet charged, since a wait may prove to have ended: see Note [Late timers] */
+    uint64_t unassigned; /* blocked time whose waker is not yet known */
     json_t *result, *behind, *blocked;
 } followed;
 
@@ -65,47 +66,62 @@ typedef struct inquiry {
     json_t *results;
 } inquiry;
 
-static activity activity_of(const replay *r, const thread *t)
-{
-    if (r->paused_caps)
-        return (activity){.paused = true};
-    const thread *ahead = t->state == RUNNABLE ? replay_running(r, t->cap) : NULL;
-    return (activity){t->state, false, t->state == BLOCKED ? t->why : 0, ahead ? ahead->label : NULL};
-}
-
-static void charge_part(json_t *parts, const char *title, const char *key, uint64_t time)
-{
-    if (!json_object_get(parts, key))
-        json_object_set_new(parts, key, json_pack("{ss}", title, key));
-    add_at(json_object_get(parts, key), "time_ns", time);
-}
-
-static void charge(const replay *r, followed *f)
+static void charge_stretch(followed *f, const stretch *s, uint64_t time)
 {
     static const char *const keys[] = {
         [RUNNABLE] = "runnable_ns", [RUNNING] = "running_ns", [BLOCKED] = "blocked_ns"};
-    activity a = f->activity;
-    uint64_t time = r->now - f->since;
-    f->since = r->now;
-    add_at(f->result, a.paused ? "paused_ns" : keys[a.state], time);
-    if (!a.paused && a.state == RUNNABLE)
-        charge_part(f->behind, "label", a.ahead ? a.ahead->text : "(no thread)", time);
-    if (a.why) {
-        g_autofree char *reasons = header_format_reasons(r->header, a.why);
-        charge_part(f->blocked, "reasons", reasons, time);
+    thread_state state = f->thread->state;
+    add_at(f->result, s->paused ? "paused_ns" : keys[state], time);
+    if (!s->paused && state == BLOCKED)
+        f->unassigned += time;
+    if (!s->paused && state == RUNNABLE && time) {
+        const char *label = s->ahead ? s->ahead->text : "(no thread)";
+        add_at(row_at(f->behind, label, json_pack("{ss}", "label", label)), "time_ns", time);
     }
 }
 
-static void follow(inquiry *q)
+/* Charge the time before `until` to the thread's present state. */
+static void charge(followed *f, uint64_t until)
 {
+    stretch *all = &g_array_index(f->stretches, stretch, 0);
+    unsigned done = 0;
+    for (; done + 1 < f->stretches->len && all[done + 1].start <= until; done++)
+        charge_stretch(f, &all[done], all[done + 1].start - all[done].start);
+    if (all[done].start < until) {
+        charge_stretch(f, &all[done], until - all[done].start);
+        all[done].start = until;
+    }
+    g_array_remove_range(f->stretches, 0, done);
+}
+
+static void follow(const replay *r, followed *f)
+{
+    const thread *ahead = replay_running(r, f->thread->cap);
+    stretch next = {r->now, r->paused_caps > 0, ahead ? ahead->label : NULL};
+    const stretch *last =
+        f->stretches->len ? &g_array_index(f->stretches, stretch, f->stretches->len - 1) : NULL;
+    if (!last || last->paused != next.paused || last->ahead != next.ahead)
+        g_array_append_val(f->stretches, next);
+    if (f->stretches->len == STRETCHES_MAX)
+        charge(f, g_array_index(f->stretches, stretch, STRETCHES_MAX / 2).start);
+}
+
+static void on_leave(void *self, thread *t)
+{
+    inquiry *q = self;
     for (unsigned i = 0; i < q->open->len; i++) {
         followed *f = q->open->pdata[i];
-        activity was = f->activity;
-        activity is = activity_of(&q->replay, f->thread);
-        if (is.state != was.state || is.paused != was.paused || is.why != was.why || is.ahead != was.ahead) {
-            charge(&q->replay, f);
-            f->activity = is;
-        }
+        if (f->thread != t)
+            continue;
+        charge(f, q->replay.now);
+        if (!f->unassigned)
+            continue;
+        g_autofree char *reasons = header_format_reasons(q->replay.header, t->why);
+        const char *origin = replay_origin(&q->replay, t)->text;
+        g_autofree char *key = g_strconcat(reasons, " ", origin, NULL);
+        add_at(row_at(f->blocked, key, json_pack("{ss ss}", "reasons", reasons, "chain_from", origin)),
+               "time_ns", f->unassigned);
+        f->unassigned = 0;
     }
 }
 
@@ -118,7 +134,7 @@ static void start_following(void *self, thread *t)
                                INTEGER(t->id), "start_ns", INTEGER(t->span->start), "running_ns", 0,
                                "runnable_ns", 0, "blocked_ns", 0, "paused_ns", 0);
     followed f = {
-        t, t->span, activity_of(&q->replay, t), q->replay.now, result, json_object(), json_object()};
+        t, t->span, g_array_new(false, false, sizeof(stretch)), 0, result, json_object(), json_object()};
     g_ptr_array_add(q->open, g_memdup2(&f, sizeof f));
 }
 
@@ -134,7 +150,8 @@ static void stop_following(void *self, thread *t, bool finished)
     if (!g_ptr_array_find_with_equal_func(q->open, t->span, follows, &index))
         return;
     followed *f = q->open->pdata[index];
-    charge(&q->replay, f);
+    charge(f, q->replay.now);
+    g_array_unref(f->stretches);
     json_object_update_new(f->result, json_pack("{ss sI sb so so}", "label", t->label->text, "duration_ns",
                                                 INTEGER(q->replay.now - t->span->start), "finished", finished,
                                                 "behind", sorted_rows(f->behind, "time_ns"), "blocked",
@@ -151,12 +168,15 @@ static json_t *inquire(reader *log, const ranking *slowest)
                  .results = json_object()};
     for (unsigned i = 0; i < slowest->entries->len; i++)
         g_hash_table_add(q.wanted, &g_array_index(slowest->entries, ranked, i).detail);
-    replay_init(&q.replay, &log->header,
-                (observer){.on_span_begin = start_following, .on_span_end = stop_following}, &q);
+    replay_init(
+        &q.replay, &log->header,
+        (observer){.on_leave = on_leave, .on_span_begin = start_following, .on_span_end = stop_following},
+        &q);
     reader_rewind(log);
     for (const event *e; json_object_size(q.results) < slowest->entries->len && (e = reader_next(log));) {
         replay_event(&q.replay, e);
-        follow(&q);
+        for (unsigned i = 0; i < q.open->len; i++)
+            follow(&q.replay, q.open->pdata[i]);
     }
     replay_end(&q.replay);
     replay_clear(&q.replay);

@@ -93,6 +93,14 @@ void add_at(json_t *object, const char *key, uint64_t amount)
     json_object_set_new(object, key, json_integer(INTEGER(number_at(object, key) + amount)));
 }
 
+json_t *row_at(json_t *rows, const char *key, json_t *fresh)
+{
+    if (!json_object_get(rows, key))
+        json_object_set(rows, key, fresh);
+    json_decref(fresh);
+    return json_object_get(rows, key);
+}
+
 static int largest_first(const void *a, const void *b, void *key)
 {
     return descending(number_at(*(json_t *const *)a, key), number_at(*(json_t *const *)b, key));

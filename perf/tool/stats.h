@@ -58,6 +58,9 @@ const char *string_at(const json_t *object, const char *key);
 /* Add to a number in an object; a missing one is 0. */
 void add_at(json_t *object, const char *key, uint64_t amount);
 
+/* The row under `key`, which is `fresh` if there was none. It consumes `fresh`. */
+json_t *row_at(json_t *rows, const char *key, json_t *fresh);
+
 /* The values of an object, which it consumes, as an array: largest `key` first. */
 json_t *sorted_rows(json_t *rows, const char *key);
 

@@ -77,9 +77,7 @@ static json_t *stack_waits(const json_t *report)
         size_t colour = 0;
         while (colour < COLOURS - 1 && !g_str_equal(colour_name(reasons, colour), string_at(wait, "reasons")))
             colour++;
-        if (!json_object_get(rows, label))
-            json_object_set_new(rows, label, json_pack("{ss s{}}", "label", label, "parts"));
-        json_t *row = json_object_get(rows, label);
+        json_t *row = row_at(rows, label, json_pack("{ss s{}}", "label", label, "parts"));
         add_at(row, "blocked_ns", number_at(wait, "blocked_ns"));
         add_at(json_object_get(row, "parts"), colour_name(reasons, colour), number_at(wait, "blocked_ns"));
     }

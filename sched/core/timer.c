@@ -81,6 +81,7 @@ void weft__timers_expire(weft_cap *cap, weft_ns now)
     uint64_t start, now_tick = (uint64_t)now >> TIMER_TICK_BITS;
     while (first_slot(timers, &queue, &start) && start <= now_tick) {
         timers->elapsed = start;
+        cap->tracing.overdue = now - (weft_ns)(start << TIMER_TICK_BITS);
         if (queue < TIMER_SLOTS)
             fire_slot(cap, queue);
         else

@@ -30,6 +30,7 @@ struct cap_tracing {
     uint8_t waker;     /* a wire_waker: what any wake-up just now is due to */
     bool just_stopped; /* nothing but a pick has happened since the last stop, so a run shares its readings */
     bool in_collection;   /* its GC_START has been written, and its GC_END has not */
+    weft_ns overdue;      /* how late the timers are that are firing */
     uint32_t thunk_owner; /* the trace_id for the next stop on a thunk */
 };
 

@@ -99,7 +99,7 @@ void weft__trace_ready_in_full(weft_cap *cap, struct thread *t, weft_cause cause
     if (cause != WEFT_CAUSE_WOKEN)
         return;
     if (cap->tracing.waker != WIRE_BY_THREAD)
-        weft__event_waker(cap->trace, cap->tracing.waker);
+        weft__event_waker(cap->trace, cap->tracing.waker, cap->tracing.overdue);
     weft__event_wakeup(cap->trace, t->trace_id, to);
 }
 

@@ -47,9 +47,10 @@ void weft__event_span_end(event_buffer *buffer)
     write_record(buffer, WIRE_SPAN_END, NULL, 0, "");
 }
 
-void weft__event_waker(event_buffer *buffer, wire_waker waker)
+void weft__event_waker(event_buffer *buffer, wire_waker waker, weft_ns overdue)
 {
-    write_record(buffer, WIRE_WAKER, &(uint64_t){waker}, 1, "");
+    write_record(buffer, WIRE_WAKER, (uint64_t[]){waker, (uint64_t)overdue}, waker == WIRE_BY_TIMER ? 2 : 1,
+                 "");
 }
 
 void weft__event_counts(event_buffer *buffer, const counter_reading *reading, unsigned count, weft_ns cost)

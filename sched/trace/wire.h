@@ -93,7 +93,7 @@ enum { WIRE_CAPSET_PROCESS = 2, WIRE_CAPSET_CLOCK = 3 };
     /* kind         keyword        numbers: fewest, most */ \
     X(SPAN_BEGIN,   "weft-span",    0, 0)                     /* then its name */ \
     X(SPAN_END,     "weft-end",     0, 0)                     /* of the innermost span */ \
-    X(WAKER,        "weft-waker",   1, 1)                     /* the wire_waker of the next wakeup */ \
+    X(WAKER,        "weft-waker",   1, 2)                     /* the next wakeup's wire_waker; ns that a timer is late */ \
     X(COUNTER_NAME, "weft-counter", 1, 1)                     /* its index, then its name */ \
     X(COUNTS,       "weft-counts",  2, 2 + WIRE_COUNTERS_MAX) /* ns spent reading, whether estimated, each count */ \
     X(MODULE,       "weft-module",  1, 1)                     /* its load bias, then its path */ \

@@ -147,12 +147,14 @@ def test_the_report_points_to_the_convoy(tmp_path):
     waits = [row for row in report["waits"] if row["label"] == "handler"]
     on_lock = [row for row in waits if row["reasons"] == "mutex"]
     assert sum(row["blocked_ns"] for row in on_lock) > sum(row["blocked_ns"] for row in waits) / 2
-    assert "auditor" in [row["ended_by"] for row in on_lock]
+    assert (on_lock[0]["ended_by"], on_lock[0]["chain_from"]) == ("handler", "auditor")
 
 
 def test_the_report_points_to_the_hog(tmp_path):
     log = record(tmp_path, SLOW_SERVER, "hog")
     assert weft_json("report", log)["longest_runs"][0]["label"] == "compressor"
+    slowest = weft_json("report", "--slowest", log)["slowest"][0]
+    assert slowest["behind"][0]["label"] == "compressor" and slowest["runnable_ns"] > slowest["duration_ns"] / 2
 
 
 def test_the_report_points_to_the_page_faults(tmp_path):

@@ -49,7 +49,16 @@ def test_slowest_splits_a_span_into_its_causes(tmp_path):
     [span] = weft_json("report", "--slowest", story().save(tmp_path))["slowest"]
     assert (span["duration_ns"], span["running_ns"], span["paused_ns"]) == (1000, 150, 100)
     assert span["behind"] == [{"label": "hog", "time_ns": 450}]
-    assert span["blocked"] == [{"reasons": "lock|delay", "time_ns": 300}]
+    assert span["blocked"] == [{"reasons": "lock|delay", "chain_from": "hog", "time_ns": 300}]
+
+
+def test_a_late_timer_counts_as_time_behind_whoever_held_the_capability(tmp_path):
+    log = Log().create(0, 0, 1).create(0, 0, 2, b"first").create(0, 0, 3, b"hog").run(0, 0, 1).record(0, 0, b"span s")
+    log.stop(0, 0, 1, info=DELAY).run(0, 0, 2).stop(130, 0, 2).run(130, 0, 3).stop(1000, 0, 3)
+    log = log.record(1000, 0, b"waker 1 900").wake(1000, 0, 1).run(1000, 0, 1).record(1000, 0, b"end").save(tmp_path)
+    [span] = weft_json("report", "--slowest", log)["slowest"]
+    assert (span["blocked_ns"], pick(span["behind"], "label", "time_ns")) == (100, [("hog", 870), ("first", 30)])
+    assert weft_json("report", log)["wake_to_run"]["max_ns"] == 900
 
 
 def test_percentiles_and_rankings_hold_over_many_waits(tmp_path):
