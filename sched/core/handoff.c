@@ -42,18 +42,27 @@ weft_cap *weft__handoff_return(struct worker *worker, struct thread *self)
     return context_switch(&self->context, &self->on_cpu, worker->context, NULL);
 }
 
-/* The call counts until its thread is in a queue, so that nobody sees a deadlock in between. */
+int weft__handoff_offer_room(weft_cap *cap, void *gate, weft_word *unused)
+{
+    (void)unused;
+    weft_waiter *caller = is_at_limit(cap->rt) ? NULL : gate_claim(cap, gate, 0);
+    if (caller)
+        waiter_wake(cap, caller, 0, caller->word);
+    return 0;
+}
+
+/* The call counts until it is delivered, so that nobody sees a deadlock in between. Whoever waits for room is
+ * queued first, or a thread that keeps calling would always take it back. */
 static void deliver_caller(weft_cap *cap, struct message *message)
 {
     weft_runtime *rt = cap->rt;
     struct thread *t = CONTAINER_OF(message, struct thread, message);
+    gate_lock(cap, &rt->foreign_gate);
+    atomic_fetch_sub(&rt->long_foreign_calls, 1);
+    weft__handoff_offer_room(cap, &rt->foreign_gate, NULL);
+    gate_unlock(cap, &rt->foreign_gate);
     state_unblock(&t->state);
     make_ready(cap, t, WEFT_CAUSE_WOKEN, false);
-    gate_lock(cap, &rt->foreign_gate);
-    if (atomic_fetch_sub(&rt->long_foreign_calls, 1) <= rt->foreign_limit)
-        for (weft_waiter *caller; (caller = gate_claim(cap, &rt->foreign_gate, 0));)
-            waiter_wake(cap, caller, 0, caller->word);
-    gate_unlock(cap, &rt->foreign_gate);
 }
 
 /* Taking the lock waits for the monitor to finish the hand-off. */

@@ -13,6 +13,15 @@
 
 #include "core/switch.h"
 
+INLINE bool is_at_limit(const weft_runtime *rt)
+{
+    return unlikely(peek(&rt->long_foreign_calls) >= rt->foreign_limit); /* falls under the gate's lock */
+}
+
+/* With `foreign_gate` locked: if there is room for a call, wake the first thread that waits for that. Its call
+ * may prove short, and so never free any room, so it must make the same offer to the next. */
+int weft__handoff_offer_room(weft_cap *cap, void *gate, weft_word *unused);
+
 /* Whether the current thread must weft__handoff_leave_lent_thread() before a foreign call. */
 INLINE bool would_hold_up_run(const weft_cap *cap)
 {

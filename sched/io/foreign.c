@@ -4,11 +4,6 @@
 #include "core/handoff.h"
 #include "core/wait.h"
 
-static bool is_at_limit(const weft_runtime *rt)
-{
-    return unlikely(peek(&rt->long_foreign_calls) >= rt->foreign_limit); /* falls under the gate's lock */
-}
-
 static int attempt_room(weft_cap *cap, void *object, weft_word *word)
 {
     (void)object, (void)word;
@@ -19,17 +14,28 @@ static int attempt_room(weft_cap *cap, void *object, weft_word *word)
 static const weft_clause_kind room_kind = {
     .attempt = attempt_room, .reasons = WEFT_WHY_FOREIGN, .gives_value = true};
 
+static const weft_clause_kind room_again_kind = {
+    .attempt = attempt_room, .reasons = WEFT_WHY_FOREIGN, .at_front = true, .gives_value = true};
+
+/* From inside the kernel, which it leaves. A thread that was woken in vain keeps its place. */
+static int await_room(weft_cap *cap, weft_word *arg, bool is_again)
+{
+    weft_gate *gate = &cap->rt->foreign_gate;
+    int error = wait_one(cap, is_again ? &room_again_kind : &room_kind, gate, *arg, arg, WEFT_NEVER);
+    return error ? error : gate_apply(gate, weft__handoff_offer_room, NULL);
+}
+
 /* Pass safepoints until the call can begin. After 0 the caller is inside the kernel of current_cap(). */
 static NOINLINE int prepare(weft_cap *cap, weft_word *arg)
 {
-    for (;; cap = current_cap()) {
+    for (unsigned waits = 0;; cap = current_cap()) {
         int error = safepoint(&cap, &room_kind, arg);
         if (error)
             return error;
         if (!cap->may_block)
             return kernel_leave(cap, WEFT_ECONTEXT);
         if (is_at_limit(cap->rt))
-            error = wait_one(cap, &room_kind, &cap->rt->foreign_gate, *arg, arg, WEFT_NEVER);
+            error = await_room(cap, arg, waits++);
         else if (would_hold_up_run(cap))
             error = kernel_leave(cap, weft__handoff_leave_lent_thread(cap));
         else
