@@ -97,8 +97,11 @@ static bool sleep_until(weft_cap *cap, weft_ns until, bool may_help)
     const struct watch watch = {watches ? source->fd : -1, watches ? rt->bell : -1};
     bool readable = cap->platform->park(cap->platform, &cap->parker, until, watches ? &watch : NULL);
     poke(&cap->asleep, false);
-    if (watches)
+    if (watches) {
         atomic_store(&rt->source_is_watched, false);
+        if (atomic_load(&cap->attention) & ATTEND_DISABLED)
+            cap_nudge(rt->caps[0], 0); /* it may have offered to take over too early */
+    }
     return readable;
 }
 

@@ -139,7 +139,7 @@ int weft__runtime_reserve(weft_runtime *rt, enum goal goal)
     if (error || current_cap()->rt)
         return error ? error : WEFT_ECONTEXT;
     pthread_mutex_lock(&rt->lock);
-    bool is_free = rt->goal == GOAL_NONE && !rt->world_stopped;
+    bool is_free = rt->goal == GOAL_NONE && peek(&rt->collection.os_thread) != pthread_self();
     if (is_free) {
         rt->goal = goal;
         rt->slice_end = NEVER;

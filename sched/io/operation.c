@@ -5,7 +5,10 @@
  * A call that has been woken must not try again on the next file to get its number. So a try counts itself
  * among the record's users and then reads the news, while weft_close() changes the news and then waits for
  * the users to leave, before it gives the number up. A try never blocks, so that wait is short. A foreign
- * call may, so it is not counted, and only reads the news at the last moment. */
+ * call may, so it is not counted, and only reads the news at the last moment.
+ *
+ * A call that begins after the news has changed may yet wait on the old file, which close() then takes out of
+ * epoll in silence. So the registration is verified afterwards, which does a new file's waiters no harm. */
 #include "io/operation.h"
 
 #include <fcntl.h>
@@ -163,6 +166,13 @@ static int close_without_stalling(int fd)
     return (int)(refused ? close_now(fd) : result);
 }
 
+static int catch_latecomers(weft_cap *cap, void *object, weft_word *unused)
+{
+    (void)unused;
+    weft__descriptor_verify(cap, object);
+    return 0;
+}
+
 int weft_close(int fd)
 {
     weft_runtime *rt = current_cap()->rt;
@@ -174,5 +184,8 @@ int weft_close(int fd)
         for (unsigned turns = 0; atomic_load(&descriptor->users);)
             weft__back_off(&turns);
     }
-    return close_without_stalling(fd);
+    int status = close_without_stalling(fd);
+    if ((descriptor = weft__descriptor_if_any(rt, fd)))
+        gate_apply(descriptor, catch_latecomers, NULL);
+    return status;
 }

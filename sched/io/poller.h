@@ -114,6 +114,9 @@ void weft__descriptor_disarm(struct descriptor *descriptor);
 /* The number may have passed to another file. */
 void weft__descriptor_forget(struct descriptor *descriptor);
 
+/* Register it afresh for its waiters, or give them the failure. Returns whether it has any. */
+bool weft__descriptor_verify(weft_cap *cap, struct descriptor *descriptor);
+
 /* The audit's timer has expired. */
 void weft__audit(weft_cap *cap, struct poller *poller);
 

@@ -108,7 +108,20 @@ int weft__descriptor_arm(struct descriptor *descriptor, enum direction direction
     return register_now(descriptor);
 }
 
-/* Returns whether it took a system call. With no waiter the number may be anyone's, and is left alone. */
+/* With no waiter the number may be anyone's, and is left alone. */
+bool weft__descriptor_verify(weft_cap *cap, struct descriptor *descriptor)
+{
+    if (!weft__descriptor_has_waiters(cap, descriptor)) {
+        weft__descriptor_forget(descriptor);
+        return false;
+    }
+    int error = register_now(descriptor);
+    if (error)
+        weft__descriptor_wake_all(cap, descriptor, error);
+    return true;
+}
+
+/* Returns whether it took a system call. */
 static bool examine(weft_cap *cap, struct descriptor *descriptor)
 {
     descriptor->is_suspect = false;
@@ -118,14 +131,7 @@ static bool examine(weft_cap *cap, struct descriptor *descriptor)
         suspect(descriptor);
         return false;
     }
-    if (!weft__descriptor_has_waiters(cap, descriptor)) {
-        weft__descriptor_forget(descriptor);
-        return false;
-    }
-    int error = register_now(descriptor);
-    if (error)
-        weft__descriptor_wake_all(cap, descriptor, error);
-    return true;
+    return weft__descriptor_verify(cap, descriptor);
 }
 
 void weft__audit(weft_cap *cap, struct poller *poller)
