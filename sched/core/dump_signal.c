@@ -2,6 +2,7 @@
  * exists while any runtime of the process listens. */
 #include <semaphore.h>
 #include <signal.h>
+#include <weft/census.h>
 
 #include "core/tracing.h"
 #include "os/error.h"
@@ -28,6 +29,7 @@ static void answer(int signal)
 {
     for (weft_runtime *rt = listeners; rt; rt = rt->tracer.next_listener) {
         if (rt->tracer.signal == signal) {
+            weft_census_trace(rt, NULL);
             weft_trace_dump(rt, NULL);
         }
     }

@@ -1,5 +1,6 @@
 """Logs of real runs, judged by ghc-events and by the `weft` command."""
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,6 +11,7 @@ from conftest import BUILD, ROOT, compile_program, run
 from eventlogs import WEFT, Log, assert_valid, ghc_events, shown, weft_json
 
 SLOW_SERVER = BUILD / "examples/slow_server"
+EVERY_REASON = ROOT / "tests/scripts/data/every_reason.c"
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,48 @@ def test_a_threads_times_rise_strictly_across_capabilities(busy_log):
 def test_every_policy_and_a_changing_capability_count_pass_them(traced, tmp_path, policy):
     run(traced, "resize", env={"WEFT_EVENTLOG": str(tmp_path / "log"), "WEFT_POLICY": policy})
     assert_valid(tmp_path / "log")
+
+
+# What ghc-events says of the code of each set. It mislabels throwTo, in GHC's logs too.
+PUBLISHED = {
+    "mvar_read": "blocked reading an MVar", "mvar_read|read|delay": "blocked reading an MVar",
+    "thunk": "blocked on black hole owned by thread", "stm": "blocked in STM retry", "read": "blocked on I/O read",
+    "write": "blocked on I/O write", "delay": "blocked on threadDelay", "throw_to": "waiting for data to be globalised",
+    "foreign": "making a foreign call", "foreign_interruptible": "making a foreign call",
+    **dict.fromkeys("mvar chan mutex cond semaphore join port thunk|delay delay|own".split(), "blocked on an MVar"),
+}
+
+
+def assert_every_reason_is_published(log):
+    assert_valid(log)
+    lines, theirs = shown(log), {line.split(":")[0] + line.split(":")[1]: line for line in ghc_events(log)}
+    stops = [line for line in lines if "reasons" in line]
+    for label, phrase in PUBLISHED.items():
+        matching = [stop for stop in stops if stop.get("label") == label
+                    and set(stop["reasons"].split("|")) == set(label.split("|"))]
+        assert matching, label
+        assert all(phrase in theirs[f"{stop['time_ns']} cap {stop['cap']}"] for stop in matching), label
+    [owner] = {line["thread"] for line in lines if line.get("label") == "evaluator"}
+    assert {stop["owner"] for stop in stops if stop["reasons"] == "thunk"} == {owner}
+    assert weft_json("report", log)["pauses"]["max_ns"] >= 1e6
+
+
+def reason_table(log):
+    return dict(re.findall(r" (\d+):(\w+):\d+", log.read_bytes().partition(b"hete")[0].decode("latin-1")))
+
+
+def test_one_log_with_every_reason_has_the_published_codes(tmp_path):
+    log = record(tmp_path, compile_program(EVERY_REASON, tmp_path / "program"))
+    assert_every_reason_is_published(log)
+    assert set(reason_table(log).values()) <= set(PUBLISHED) | {"own"}
+
+
+def test_shuffling_the_flags_changes_no_code(tmp_path):
+    run("gcc", "-D_GNU_SOURCE", "-DWEFT_REASON_BIT(bit)=(((bit) * 7 + 3) % 20)", f"-I{ROOT}/include", f"-I{ROOT}/sched",
+        EVERY_REASON, *(ROOT / "sched").rglob("*.c"), "-o", tmp_path / "program", "-lurcu-bp", "-lurcu-common")
+    log = record(tmp_path, tmp_path / "program")
+    assert reason_table(log)["3"] == "mvar"
+    assert_every_reason_is_published(log)
 
 
 def test_a_log_survives_a_merge_with_its_records(busy_log, tmp_path):
@@ -135,6 +179,7 @@ def test_a_signal_looks_at_a_server_whose_capability_is_hogged(traced, tmp_path)
     with server(traced, WEFT_EVENTLOG=log, WEFT_FLIGHT="1M", WEFT_DUMP_SIGNAL="USR1") as process:
         process.send_signal(signal.SIGUSR1)
         await_text(log, b"weft-census")
+        process.communicate()
     assert process.returncode == 0
     assert_valid(log)
     report = weft_json("report", log)
