@@ -1,10 +1,12 @@
 /* Note [One claim a wait]: core/gate.h, wait.h, select.c and throw.c.
  *
  * A thread takes from an MVar twice, under any mask, with or without a deadline. Two puts, the timer and two
- * cancels race to end its waits. Every access is under a lock or is to one word, so no store is buffered.
+ * cancels race to end its waits, and in the end the MVar may be freed. Every access is under a lock, to one
+ * word, or sequentially consistent, so no store is buffered.
  *
  * Holds: a wait is claimed once, and never through the waiter of an earlier one; no value and no throw is
- * lost or doubled; the thread does not sleep past a value, a deadline or a throw that it could take. */
+ * lost or doubled; the thread does not sleep past a value, a deadline or a throw that it could take;
+ * nobody touches a gate that has been freed. */
 #include "shared.inc"
 
 #define WAITING 1
@@ -20,6 +22,8 @@ mtype = { UNMASKED, MASKED, UNINTERRUPTIBLE, VALUE, TIMED_OUT, THROWN };
 bool locked[3];
 bool linked[2];   /* the thread's waiter is in that gate's ring */
 bool has_gate[2]; /* waiter->gate is not NULL */
+byte withdrawing; /* the hazard pointer names the MVar */
+bool retired, freed;
 byte claim;
 mtype mask, outcome;
 bool timed, runnable, has_value;
@@ -60,9 +64,17 @@ inline waiter_withdraw(gate)
 {
     if
     :: has_gate[gate] ->
-       LOCK(locked[gate]);
-       d_step { linked[gate] = false; has_gate[gate] = false };
-       UNLOCK(locked[gate])
+#ifndef MUTANT_NO_HAZARD_POINTER
+       withdrawing = withdrawing + (gate == MVAR);
+#endif
+       if
+       :: has_gate[gate] ->
+          atomic { !locked[gate] -> locked[gate] = true; assert(gate != MVAR || !freed) };
+          d_step { linked[gate] = false; has_gate[gate] = false };
+          UNLOCK(locked[gate])
+       :: else
+       fi;
+       withdrawing = 0
     :: else
     fi
 }
@@ -183,7 +195,7 @@ active proctype putter()
     byte queued_for;
 end:
     do
-    :: atomic { puts < 2 && !has_value && !locked[MVAR] -> locked[MVAR] = true; puts++ };
+    :: atomic { puts < 2 && !has_value && !retired && !locked[MVAR] -> locked[MVAR] = true; puts++ };
        gate_claim(MVAR, won);
        if
        :: won -> wake(VALUE)
@@ -227,6 +239,19 @@ active proctype canceller()
        fi
     :: true -> break
     od
+}
+
+/* weft_gate_retire(), while the thread's last wait is over but not yet withdrawn. */
+active proctype destroyer()
+{
+end:
+    atomic {
+        wait_number == 2 && linked[MVAR] && !locked[MVAR] && !(claim & WAITING) -> locked[MVAR] = true; retired = true
+    };
+    d_step { linked[MVAR] = false; has_gate[MVAR] = false };
+    UNLOCK(locked[MVAR]);
+    !withdrawing;
+    freed = true
 }
 
 active proctype at_rest()

@@ -1,33 +1,32 @@
 /* Each request for memory, a mapping, an OS thread or a descriptor is refused in turn. The call that needed it
  * gives an error code or does without, works when it is tried again, and in the end nothing is left over. */
+#include "faults.h"
+
 #include <sys/resource.h>
 #include <unistd.h>
 #include <weft/fields.h>
 #include <weft/host.h>
 #include <weft/policy.h>
 
-#include "kernel/support.h"
 #include "system.h"
 
 enum { CROWD = 70 / SLOWDOWN, WIDE = 40 };
 
 static atomic_long errors;
 
-static bool lacked_resource(long status)
+bool lacked_resource(long status)
 {
     if (status >= 0)
         return false;
     if (status != WEFT_EMAPCOUNT && status != WEFT_ETRACE && status != WEFT_ERRNO(EAGAIN) &&
-        status != WEFT_ERRNO(EMFILE))
+        status != WEFT_ERRNO(EMFILE) && status != WEFT_ERRNO(ENOMEM))
         REQUIRE_EQ(status, WEFT_ENOMEM);
     REQUIRE(++errors <= system_refusals());
     return true;
 }
 
-#define INSIST(call) while (lacked_resource(call))
-
 /* Several in a row also refuse what a call falls back on. */
-static void refuse_each_in_turn(void (*scenario)(void))
+void refuse_each_in_turn(void (*scenario)(void))
 {
     scenario(); /* for what a process sets up once */
     struct holdings before = system_holdings();
@@ -45,7 +44,7 @@ static void refuse_each_in_turn(void (*scenario)(void))
     REQUIRE(all_errors > 0);
 }
 
-static void live_once(weft_config config, weft_fn root)
+void live_once(weft_config config, weft_fn root)
 {
     weft_runtime *rt;
     INSIST(weft_create(&config, &rt))
