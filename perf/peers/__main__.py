@@ -16,6 +16,7 @@ from .measure import TOO_SLOW, Failure, measure
 from .programs import BUILDS, PEERS, ROOT, SHORT_SIZES, TABLES, Case
 
 RESULTS_VERSION = 1
+BORROWED_ROWS = {"scaling": "peers", "latency": "ring:2"}  # what a table needs, to be whole
 PAGE, PAGE_CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
 
 
@@ -84,7 +85,9 @@ def save(results: tables.Results, about: str, path: Path) -> None:
 
 def compare(args: argparse.Namespace) -> None:
     builds = {BUILDS[0]: args.weft.resolve() if args.weft else programs.build_weft(BUILDS[0])}
-    cases = choose(programs.all_cases(builds[BUILDS[0]], args.caps), args.names)
+    whole_tables = args.names or TABLES
+    borrowed = [BORROWED_ROWS[name] for name in args.names if name in BORROWED_ROWS and args.update_docs]
+    cases = choose(programs.all_cases(builds[BUILDS[0]], args.caps), args.names + borrowed)
     cases = [shrink(case, args.full, args.shrink) for case in cases]
     if not args.weft and any(case.table == "breadth" for case in cases):
         builds |= {name: programs.build_weft(name) for name in BUILDS[1:]}
@@ -96,7 +99,8 @@ def compare(args: argparse.Namespace) -> None:
     results = {case: measure(case, programs.entrants(case, builds, peers), args.repetitions)
                for case in tqdm(cases, unit="row", leave=False, disable=None)}
     skipped = [name for name in wanted if not (peers / PEERS[name]).exists()]
-    sections = {"machine": machine(args.repetitions, skipped)} | tables.render(results)
+    sections = {"machine": machine(args.repetitions, skipped)} | {
+        name: text for name, text in tables.render(results).items() if not args.update_docs or name in whole_tables}
     print(*sections.values(), sep="\n\n", flush=True)
 
     args.out.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ BUILDS = ("gcc static", "gcc shared", "clang static", "clang shared")
 
 # Each table of docs/performance.md, and the peers that it shows.
 TABLES = {"peers": tuple(PEERS), "scaling": ("Go",), "latency": ("Go",), "ghc": ("GHC",), "breadth": ()}
-GHC_OPTIONS = {"skynet": ("-A256m",), "sleep": ("-A64m", "-ki4k")}
+GHC_OPTIONS = {"skynet": ("-A256m",), "sleep": ("-A64m", "-ki4k"), "thunk": ("-A64m",)}
 
 # At their full sizes these two would take half of the whole run.
 SHORT_SIZES = {"cancel": (100_000, 300_000), "parked": (200_000, 200_000)}
