@@ -5,18 +5,25 @@
 enum { REVIEWS_PER_PROMOTION = 64 }; /* each one opens another branch of a tree of forks */
 enum { LONG_QUEUE = 2048 };          /* more stacks than a TLB holds */
 
-void weft__default_promote_oldest(struct default_queues *queues)
+static void promote_oldest(struct default_queues *queues, weft_queue *from)
 {
-    weft_link *oldest = weft_queue_pop_front(&queues->fresh);
+    weft_link *oldest = weft_queue_pop_front(from);
     if (oldest) {
-        weft_queue_push_back(&queues->ready, oldest);
-        bump(&queues->fresh_epoch, 1);
+        weft_queue_push_back(&queues->woken, oldest);
+        bump(&queues->fresh_epoch, from == &queues->fresh);
     }
 }
 
-static void prefetch_next_threads(const weft_queue *ready)
+static struct default_progress progress_of(const struct default_queues *queues)
 {
-    weft_link *link = ready->ring.next;
+    return (struct default_progress){queues->woken.removed, queues->fresh.removed, queues->yielded.removed};
+}
+
+static void prefetch_if_long(const weft_queue *queue)
+{
+    if (weft_queue_length(queue) < LONG_QUEUE)
+        return;
+    weft_link *link = queue->ring.next;
     for (unsigned i = 0; i < WEFT_PICKS_PER_REVIEW; i++, link = link->next)
         thread_prefetch(thread_of_link(link));
 }
@@ -24,18 +31,34 @@ static void prefetch_next_threads(const weft_queue *ready)
 static void review(void *state)
 {
     struct default_queues *queues = state;
-    bool was_passed_over = queues->fresh.removed == queues->fresh_removed_at_review;
-    if (was_passed_over || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
-        weft__default_promote_oldest(queues);
-    queues->fresh_removed_at_review = queues->fresh.removed;
-    if (weft_queue_length(&queues->ready) >= LONG_QUEUE)
-        prefetch_next_threads(&queues->ready);
+    if (queues->fresh.removed == queues->at_review.fresh || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
+        promote_oldest(queues, &queues->fresh);
+    if (queues->yielded.removed == queues->at_review.yielded)
+        promote_oldest(queues, &queues->yielded);
+    else
+        prefetch_if_long(&queues->yielded);
+    prefetch_if_long(&queues->woken);
+    queues->at_review = progress_of(queues);
+}
+
+/* Where threads run long, reviews are far apart. */
+static void tick(void *state)
+{
+    struct default_queues *queues = state;
+    struct default_progress now = progress_of(queues), then = queues->at_tick;
+    if (now.yielded == then.yielded && (now.woken != then.woken || now.fresh != then.fresh))
+        promote_oldest(queues, &queues->yielded);
+    if (peek(&queues->fresh_epoch) == queues->epoch_at_tick)
+        promote_oldest(queues, &queues->fresh);
+    queues->epoch_at_tick = peek(&queues->fresh_epoch);
+    queues->at_tick = progress_of(queues);
 }
 
 static void init(void *state)
 {
     struct default_queues *queues = state;
-    weft_queue_init(&queues->ready);
+    weft_queue_init(&queues->woken);
+    weft_queue_init(&queues->yielded);
     weft_queue_init(&queues->fresh);
 }
 
@@ -52,38 +75,38 @@ static weft_link *pick(void *state)
 static size_t length(const void *state)
 {
     const struct default_queues *queues = state;
-    return weft_queue_length(&queues->ready) + weft_queue_length(&queues->fresh);
+    return weft_queue_length(&queues->woken) + weft_queue_length(&queues->yielded) +
+           weft_queue_length(&queues->fresh);
 }
 
 static void steal(void *state, weft_queue *loot)
 {
     struct default_queues *queues = state;
-    weft_queue_steal_half(&queues->ready, loot);
+    weft_queue_steal_half(&queues->woken, loot);
+    weft_queue_steal_half(&queues->yielded, loot);
     weft_queue_steal_half(&queues->fresh, loot);
 }
 
-/* Note where the ready queue ends, and which fresh thread is oldest. All loads are relaxed: these are hints. */
+/* Relaxed: what an idle capability reads here is only a hint. */
+static uint32_t sum_of(const size_t *one, const size_t *other)
+{
+    return __atomic_load_n(one, __ATOMIC_RELAXED) + __atomic_load_n(other, __ATOMIC_RELAXED);
+}
+
+/* Note how many threads that have run before were ever queued, and which fresh thread is oldest. */
 static uint64_t glance(const void *state)
 {
     const struct default_queues *queues = state;
     uint32_t epoch = peek(&queues->fresh_epoch) - !weft_queue_length(&queues->fresh);
-    return (uint64_t)epoch << 32 | (uint32_t)__atomic_load_n(&queues->ready.added, __ATOMIC_RELAXED);
+    return (uint64_t)epoch << 32 | sum_of(&queues->woken.added, &queues->yielded.added);
 }
 
 /* Whether a thread that was queued at the glance still is. */
 static bool overdue(const void *state, uint64_t seen)
 {
     const struct default_queues *queues = state;
-    int32_t still_ready = (int32_t)(seen - __atomic_load_n(&queues->ready.removed, __ATOMIC_RELAXED));
-    return still_ready > 0 || (weft_queue_length(&queues->fresh) && peek(&queues->fresh_epoch) == seen >> 32);
-}
-
-static void tick(void *state)
-{
-    struct default_queues *queues = state;
-    if (peek(&queues->fresh_epoch) == queues->epoch_at_tick)
-        weft__default_promote_oldest(queues);
-    queues->epoch_at_tick = peek(&queues->fresh_epoch);
+    int32_t left = (int32_t)(seen - sum_of(&queues->woken.removed, &queues->yielded.removed));
+    return left > 0 || (weft_queue_length(&queues->fresh) && peek(&queues->fresh_epoch) == seen >> 32);
 }
 
 const weft_policy weft__default_policy = {

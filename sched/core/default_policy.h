@@ -1,8 +1,11 @@
-/* The default policy, which the kernel inlines.
+/* The default policy, which the kernel inlines. It serves three queues, in this order:
  *
- * Woken threads run first, in order, on the capability that woke them. New threads run newest first, so
- * that fork and join goes depth first and few stacks are live; thieves take the oldest, which tend to hold
- * the most work. Lest one starve, the oldest new thread joins the woken ones at intervals. */
+ *   woken    first come, first served, on the capability that woke them
+ *   fresh    threads that have not started, newest first, so that fork and join goes depth first and few
+ *            stacks are live; thieves take the oldest, which tend to hold the most work
+ *   yielded  those that gave way, so that a wake-up does not wait for a round of time slices
+ *
+ * Lest they starve, the oldest of a queue that is being passed over joins the woken at intervals. */
 #ifndef WEFT_CORE_DEFAULT_POLICY_H
 #define WEFT_CORE_DEFAULT_POLICY_H
 
@@ -10,16 +13,19 @@
 
 #include "os/compiler.h"
 
+/* How many had left each queue at some earlier time. */
+struct default_progress {
+    size_t woken, fresh, yielded;
+};
+
 struct default_queues {
-    weft_queue ready, fresh;
+    weft_queue woken, fresh, yielded;
     _Atomic uint32_t fresh_epoch; /* changes when the oldest fresh thread does; only a hint */
     uint32_t epoch_at_tick, reviews;
-    size_t fresh_removed_at_review;
+    struct default_progress at_review, at_tick;
 };
 
 extern const weft_policy weft__default_policy;
-
-void weft__default_promote_oldest(struct default_queues *queues);
 
 INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, weft_cause cause)
 {
@@ -27,19 +33,22 @@ INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, we
         if (weft_queue_is_empty(&queues->fresh))
             bump(&queues->fresh_epoch, 1);
         weft_queue_push_back(&queues->fresh, thread);
-        return;
+    } else if (cause == WEFT_CAUSE_YIELDED || cause == WEFT_CAUSE_PREEMPTED) {
+        if (cause == WEFT_CAUSE_YIELDED && unlikely(!weft_queue_is_empty(&queues->fresh)))
+            weft_queue_append(&queues->yielded, &queues->fresh);
+        weft_queue_push_back(&queues->yielded, thread);
+    } else {
+        weft_queue_push_back(&queues->woken, thread);
     }
-    if (cause == WEFT_CAUSE_YIELDED && unlikely(!weft_queue_is_empty(&queues->fresh)))
-        weft_queue_append(&queues->ready, &queues->fresh);
-    if (cause == WEFT_CAUSE_PREEMPTED)
-        weft__default_promote_oldest(queues);
-    weft_queue_push_back(&queues->ready, thread);
 }
 
 INLINE weft_link *default_pick(struct default_queues *queues)
 {
-    weft_link *thread = weft_queue_pop_front(&queues->ready);
-    return likely(thread) ? thread : weft_queue_pop_back(&queues->fresh);
+    if (!weft_queue_is_empty(&queues->woken))
+        return weft_queue_pop_front(&queues->woken);
+    if (!weft_queue_is_empty(&queues->fresh))
+        return weft_queue_pop_back(&queues->fresh);
+    return weft_queue_pop_front(&queues->yielded);
 }
 
 #endif
