@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/gate.h"
+#include "core/sim.h"
 #include "os/error.h"
 #include "os/memory.h"
 
@@ -88,6 +89,7 @@ static int create(weft_runtime *rt, struct attachment **out)
         return WEFT_ENOMEM;
     poller->source = (struct event_source){.dispatch = dispatch, .has_waiters = has_waiters};
     poller->audit_timer = -1;
+    poller->never_trusts = is_simulated(rt);
     atomic_init(&poller->period, SHORTEST_PERIOD);
     int error = open_descriptors(poller);
     if (error || (error = weft__source_install(rt, &poller->source)))

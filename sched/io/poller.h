@@ -76,6 +76,7 @@ struct poller {
     int audit_timer;
     atomic_bool audit_is_due;
     _Atomic int distrust; /* how many more waits check at once; a hint */
+    bool never_trusts;    /* in a simulation, which an audit's real timer would make unrepeatable */
     _Atomic(struct descriptor *) suspects;
     struct descriptor *backlog;
     _Atomic weft_ns period;

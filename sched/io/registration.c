@@ -100,7 +100,8 @@ int weft__descriptor_arm(struct descriptor *descriptor, enum direction direction
     }
     if (unlikely(peek(&poller->distrust) > 0)) {
         atomic_fetch_sub_explicit(&poller->distrust, 1, memory_order_relaxed);
-    } else if (likely(descriptor->is_registered && descriptor->interest & interest_in[direction])) {
+    } else if (likely(descriptor->is_registered && descriptor->interest & interest_in[direction] &&
+                      !poller->never_trusts)) {
         suspect(descriptor);
         return 0;
     }

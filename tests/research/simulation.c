@@ -201,6 +201,7 @@ HOST_TEST(foreign_calls_that_declare_their_time_overlap_on_one_capability)
 }
 
 static int pipe_ends[2];
+static useconds_t real_delay; /* a slow machine, which must not show */
 
 static weft_word use_pipe(weft_word is_reader)
 {
@@ -210,6 +211,7 @@ static weft_word use_pipe(weft_word is_reader)
             REQUIRE_EQ(weft_read(pipe_ends[0], &byte, 1, weft_after(2 * HOUR)), 1);
             history = history * 31 + weft_now();
         } else {
+            usleep(i < 4 ? real_delay : 0);
             REQUIRE_OK(weft_sleep(HOUR));
             REQUIRE_EQ(weft_write(pipe_ends[1], &byte, 1, WEFT_NEVER), 1);
         }
@@ -232,7 +234,10 @@ HOST_TEST(a_pipe_within_the_program_repeats_and_takes_no_virtual_time)
 {
     for (unsigned seed = 1; seed <= 6; seed++) {
         weft_config config = {.seed = seed, .caps = 1 + seed % 3};
-        REQUIRE_EQ(simulate(config, talk_through_pipe, 0), simulate(config, talk_through_pipe, 0));
+        real_delay = 0;
+        weft_word first = simulate(config, talk_through_pipe, 0);
+        real_delay = 3000;
+        REQUIRE_EQ(simulate(config, talk_through_pipe, 0), first);
     }
 }
 
