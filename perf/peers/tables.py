@@ -126,8 +126,8 @@ def goal_summary(results: Results) -> str:
         if ratios := [value for value in column if value is not None]:
             sentences.append(f"The {name} goal is met in {sum(value >= GOAL for value in ratios)} of {len(ratios)} "
                              f"rows, and weft leads in {sum(value > 1 for value in ratios)}.")
-    sentences += [f"At {case.caps} caps, {figures[STACKFUL].user_share:.0%} of the CPU time of weft's `echo` is in "
-                  "user space." for case, figures in cases if case.workload == "echo"]
+    sentences += [f"With caps = {case.caps}, {figures[STACKFUL].user_share:.0%} of the CPU time of weft's `echo` is "
+                  "in user space." for case, figures in cases if case.workload == "echo"]
     return "\n".join(sentences)
 
 

@@ -66,14 +66,18 @@ static weft_word talk(weft_word i)
     return ends[i].sum;
 }
 
+/* The answer to a message that has just been written cannot be there yet, so it is not tried for. */
 static weft_step_next talk_step(weft_step *step)
 {
     size_t i = step->state;
     MUST(step->status);
-    while (ends[i].turn < 2 * rounds)
-        if (!advance(i, WEFT_NOW))
-            return weft_step_wait(step, (is_writing(i) ? weft_on_writable : weft_on_readable)(ends[i].fd),
+    for (bool has_written = false; ends[i].turn < 2 * rounds;) {
+        bool writes = is_writing(i);
+        if ((has_written && !writes) || !advance(i, WEFT_NOW))
+            return weft_step_wait(step, (writes ? weft_on_writable : weft_on_readable)(ends[i].fd),
                                   WEFT_NEVER);
+        has_written = writes;
+    }
     return weft_step_done(step, ends[i].sum);
 }
 
