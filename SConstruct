@@ -16,7 +16,7 @@ env.Tool("compilation_db")
 
 # The library. The archive has objects of its own, which reach thread-locals and each other directly.
 inside = env.Clone()
-inside.Append(CPPPATH=["#sched"], CPPDEFINES=["$STATE_DEFINE"])
+inside.Append(CPPPATH=["#sched"], CCFLAGS=[env["STATE_DEFINE"]])
 kernel = inside.Clone()
 kernel.Append(CCFLAGS=["-fvisibility=hidden"])
 sources = sorted(Path("sched").rglob("*.c"))
@@ -51,7 +51,7 @@ for example in sorted(Path("examples").glob("*")):
 pc = env.Substfile(
     "$BUILD/weft.pc",
     "weft.pc.in",
-    SUBST_DICT={"@prefix@": env.Dir("$prefix").abspath, "@version@": "$VERSION", "@state@": "$STATE"},
+    SUBST_DICT={"@prefix@": env["prefix"].replace(" ", "\\ "), "@version@": "$VERSION", "@state@": "$STATE"},
 )
 Alias("install", [
     env.Install("$destdir$prefix/include/weft", Glob("include/weft/*.h")),

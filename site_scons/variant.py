@@ -63,10 +63,10 @@ def environment(known: Any) -> Any:
 def choose_state(env: Any) -> None:
     header = Path(env["state"]).resolve()
     if env["state"] in STATES:
-        env.Replace(STATE=env["state"], STATE_DEFINE=f"WEFT_STATE_{env['state'].upper()}")
+        env.Replace(STATE=env["state"], STATE_DEFINE=f"-DWEFT_STATE_{env['state'].upper()}")
     elif header.is_file():
         env.Replace(STATE=header.stem, STATE_HEADER=str(header))
-        env["STATE_DEFINE"] = "WEFT_STATE_FILE=" + shlex.quote(f'"{header}"')
+        env["STATE_DEFINE"] = env.Literal(f'-DWEFT_STATE_FILE="{header}"')
     else:
         raise UserError(f"state={env['state']} is neither a header file nor one of {', '.join(STATES)}")
 

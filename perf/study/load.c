@@ -45,19 +45,14 @@ static weft_word source(weft_word index)
     return served;
 }
 
-static weft_word sample_threads(struct job *given, weft_fn fn)
+static weft_word drive_open_loop(struct job *given)
 {
     job = given;
     samples = must_allocate(job->ops, sizeof *samples);
-    weft_word sum = job_fork_join(job, job->threads, fn, NULL);
+    weft_word served = job_fork_join(job, job->threads, source, NULL);
     job_set_latencies(job, samples);
     free(samples);
-    return sum;
-}
-
-static weft_word drive_open_loop(struct job *given)
-{
-    return sample_threads(given, source);
+    return served;
 }
 
 WORKLOAD(open_loop, .drive = drive_open_loop, .expect = expect_ops, .sizes = {{4, 1000}}, .table = "latency",
@@ -67,6 +62,7 @@ WORKLOAD(open_loop, .drive = drive_open_loop, .expect = expect_ops, .sizes = {{4
  * partner and wait for its answer, so a policy that favours either hand-offs or yields shows. The samples
  * are the waits between turns, and the index is Jain's: 1 for equal shares, 1/THREADS if one takes all. */
 
+static weft_ns began;
 static atomic_size_t turns_taken;
 static atomic_size_t sum_of_squares;
 
@@ -84,9 +80,11 @@ static weft_word compete(weft_word index)
     weft_tid helper;
     MUST(weft_spawn(partner, (weft_word)boxes, NULL, &helper));
     weft_word mine = 0;
-    weft_ns since = weft_now();
-    for (size_t turn; (turn = turns_taken++) < job->ops;) {
+    for (weft_ns since = began;;) {
+        size_t turn = turns_taken++;
         samples[turn] = weft_now() - since;
+        if (turn >= job->ops)
+            break;
         mine = compute_10us(mine) + 1;
         since = weft_now();
         MUST(index % 2 ? weft_yield() : weft_mvar_put(&boxes[0], 0, WEFT_NEVER));
@@ -98,11 +96,31 @@ static weft_word compete(weft_word index)
     return mine;
 }
 
+/* The wait that has `share` of all the waiting time below it. By count, the starved would hardly show. */
+static double wait_at(double share, size_t count)
+{
+    double below = 0;
+    for (size_t i = 0; i < count; i++)
+        below += share * (double)samples[i];
+    size_t i = 0;
+    while (i + 1 < count && (below -= (double)samples[i]) > 0)
+        i++;
+    return (double)samples[i];
+}
+
 static weft_word drive_fairness(struct job *given)
 {
+    job = given;
+    size_t waits = job->ops + job->threads; /* each client's last is for a turn that is not there */
+    samples = must_allocate(waits, sizeof *samples);
     turns_taken = sum_of_squares = 0;
-    weft_word turns = sample_threads(given, compete);
+    began = weft_now();
+    weft_word turns = job_fork_join(job, job->threads, compete, NULL);
+    job_set_latencies(&(struct job){.ops = waits}, samples); /* sorts them */
+    job->value = wait_at(0.5, waits);
+    job->p99 = wait_at(0.99, waits);
     job->fairness = (double)turns * (double)turns / (double)job->threads / (double)sum_of_squares;
+    free(samples);
     return turns;
 }
 

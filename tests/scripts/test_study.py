@@ -32,7 +32,7 @@ def rows(folder, **wanted):
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory):
     """The four representations, and the manual's own workload and representation."""
-    folder = tmp_path_factory.mktemp("study")
+    folder = tmp_path_factory.mktemp("the study")
     for name, text in zip(["pairs.c", "lookup.h"], code_blocks("docs/study.md")):
         (folder / name).write_text(text)
     printed = study(folder, "--states", "Numeric, flags,packed,fused,lookup.h", "--caps", "1,2",
@@ -106,6 +106,8 @@ def test_policies_are_compared_and_an_unfair_one_shows(tmp_path):
     study(tmp_path, "--policies", "ghc,default,go,eager.c", "--workloads", "fairness:8:400", "--caps", "1")
     fairness = {row["policy"]: float(row["fairness"]) for row in rows(tmp_path)}
     assert fairness["eager"] < 0.7 < 0.8 < fairness["ghc"]
+    typical_wait = {row["policy"]: float(row["p50_ns"]) for row in rows(tmp_path)}
+    assert typical_wait["eager"] > 10_000, "a starved client waits for many turns of 10 µs"
     assert [row["against"] for row in rows(tmp_path)] == ["", "ghc", "ghc", "ghc"]
 
 
