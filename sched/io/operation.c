@@ -78,7 +78,8 @@ static ssize_t call_interruptibly(struct operation *op)
 ssize_t weft__operation_try_plainly(struct operation *op)
 {
     int flags = fcntl(op->fd, F_GETFL);
-    if (flags < 0 || flags & O_NONBLOCK)
+    int wrong_mode = op->direction == READING ? O_WRONLY : O_RDONLY;
+    if (flags < 0 || flags & O_NONBLOCK || (flags & O_ACCMODE) == wrong_mode) /* then it cannot block */
         return op->call(op);
     int status = weft__descriptor_poll(op->fd, op->direction);
     return status == WEFT_MUST_WAIT ? TRY_NOT_READY : status ? status : TRY_MAY_BLOCK;

@@ -8,6 +8,7 @@
  * first knows the outcome settles the errand: the proxy, the end of a run, or the caller at its deadline. */
 #include "core/lifetime.h"
 #include "core/wait.h"
+#include "embed/world.h"
 #include "io/port.h"
 #include "os/memory.h"
 
@@ -137,6 +138,17 @@ void weft__errands_settle(weft_runtime *rt, struct attachment *attachment)
     }
     pthread_mutex_unlock(&harbour->lock);
     weft__guest_leave(cap);
+}
+
+/* No guest and no proxy can be active. Once a proxy has begun, its own wait holds the value. */
+void weft__errands_visit(struct attachment *attachment, const weft_visitor *visitor)
+{
+    weft_link *first = ((struct harbour *)attachment)->errands;
+    for (weft_link *link = first; link; link = link->next == first ? NULL : link->next) {
+        struct errand *errand = (struct errand *)link;
+        if (errand->stage == DISPATCHED)
+            visit_slot(visitor, &errand->clause.word, WEFT_SLOT_OUTGOING);
+    }
 }
 
 /* It leaves the errand unsettled if the proxy is on the move. */

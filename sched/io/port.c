@@ -50,8 +50,10 @@ static void destroy_harbour(weft_runtime *rt, struct attachment *attachment)
     release(&rt->allocator, harbour, sizeof *harbour);
 }
 
-static const struct attachment_kind harbour_kind = {
-    .create = create_harbour, .destroy = destroy_harbour, .run_ended = weft__errands_settle};
+static const struct attachment_kind harbour_kind = {.create = create_harbour,
+                                                    .destroy = destroy_harbour,
+                                                    .run_ended = weft__errands_settle,
+                                                    .visit = weft__errands_visit};
 
 static weft_port *take_port(weft_runtime *rt, struct harbour *harbour)
 {

@@ -38,6 +38,7 @@ int weft__port_leave(weft_port *port, int result);
 
 /* io/outsider.c */
 
-void weft__errands_settle(weft_runtime *rt, struct attachment *harbour);
+void weft__errands_settle(weft_runtime *rt, struct attachment *attachment);
+void weft__errands_visit(struct attachment *attachment, const weft_visitor *visitor);
 
 #endif

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/time.h>
 #include <weft/host.h>
+#include <weft/world.h>
 
 #include "support.h"
 
@@ -255,6 +256,32 @@ HOST_TEST(put_returns_though_the_run_ends_as_it_is_served)
         REQUIRE_EQ(run_root(rt, take_after_a_while, i % 2 * 200 * WEFT_US), i);
         REQUIRE_OK(finish_outside(putter));
     }
+    weft_port_destroy(port);
+    REQUIRE_OK(weft_destroy(rt));
+}
+
+static void move_value(void *moves, weft_word *slot, weft_slot_kind kind)
+{
+    if (kind == WEFT_SLOT_OUTGOING && *slot == 2) {
+        *slot = 3;
+        ++*(int *)moves;
+    }
+}
+
+HOST_TEST(collector_can_move_the_value_of_a_put_that_waits)
+{
+    int moves = 0;
+    weft_runtime *rt = open_port((weft_config){.caps = 1});
+    REQUIRE_OK(put_from_outside(1));
+    pthread_t putter = start_outside(put_from_outside, 2);
+    for (; !moves; usleep(100)) {
+        REQUIRE_OK(weft_world_stop(rt, WEFT_NEVER, NULL));
+        REQUIRE_OK(weft_visit_roots(rt, &(weft_visitor){.slot = move_value, .context = &moves}));
+        REQUIRE_OK(weft_world_resume(rt));
+    }
+    REQUIRE_EQ(run_root(rt, take_box, 0), 1);
+    REQUIRE_EQ(run_root(rt, take_box, 0), 3);
+    REQUIRE_OK(finish_outside(putter));
     weft_port_destroy(port);
     REQUIRE_OK(weft_destroy(rt));
 }
