@@ -3,6 +3,7 @@
 #define WEFT_GROUP_H
 
 #include <weft/step.h>
+#include <weft/world.h>
 
 /* It lives in the caller's memory, and must not move or go until it is joined. All zero is empty. */
 typedef struct weft_group {
@@ -27,9 +28,7 @@ WEFT_API int weft_group_cancel(weft_group *g, weft_word exception);
 WEFT_BLOCKING int weft_group_join(weft_group *g, weft_word *exception, weft_deadline deadline);
 WEFT_API weft_clause weft_on_group(weft_group *g, weft_word *exception);
 
-/* Show a collector the group's exceptions, and the arguments and step states that it holds for its members.
- * The runtime's own word for each member is an address outside the collector's heap.
- * Caller: anyone, while the world is stopped. */
-WEFT_API void weft_group_visit(weft_group *g, void (*visit)(weft_word *word, void *context), void *context);
+/* As weft_visit_mvar(), for the group's exceptions. Its members are visited as any thread is. */
+WEFT_API void weft_visit_group(weft_group *g, const weft_visitor *visitor);
 
 #endif

@@ -2,13 +2,15 @@
 #ifndef WEFT_STM_H
 #define WEFT_STM_H
 
-#include <weft/select.h>
+#include <weft/world.h>
 
 #define WEFT_MAX_TRANSACTION ((size_t)1 << 28) /* variables in one; also writes inside weft_or_else() */
 
-/* It lives in the caller's memory and must not move while in use. Begin with `{.value = v}`. */
+/* It lives in the caller's memory and must not move while in use. Begin with `{.value = v}`.
+ * A run that is bound to lose may still read a variable that a commit has made unreachable, so that one is
+ * in use until every transaction that began before that commit has returned. */
 typedef struct weft_tvar {
-    weft_word value; /* yours to use directly while no transaction can; a collector may rewrite it */
+    weft_word value; /* yours to use directly while no transaction can */
     uint64_t version;
     weft_link *watchers;
 } weft_tvar;
@@ -23,7 +25,7 @@ typedef struct weft_watch weft_watch;
 typedef int (*weft_tx_fn)(weft_tx *tx, weft_word arg);
 
 /* Run `body` so that all of its reads and writes happen at one instant, or none does.
- * The deadline bounds the wait after WEFT_ERETRY.
+ * The deadline bounds the wait after WEFT_ERETRY. Every run gets the same `arg`, which no collector rewrites.
  * Returns: the code with which `body` gave up, WEFT_EINVAL, WEFT_ELIMIT or WEFT_ENOMEM. */
 WEFT_BLOCKING int weft_atomically(weft_tx_fn body, weft_word arg, weft_deadline deadline);
 
@@ -50,8 +52,9 @@ WEFT_API weft_clause weft_on_change(weft_watch *watch);
  * Returns: WEFT_EBUSY while a thread waits on it, or WEFT_ECONTEXT. */
 WEFT_API int weft_watch_destroy(weft_watch *watch);
 
-/* Show a collector the words that a transaction holds. Only a body that passes a safepoint needs this.
- * Caller: anyone, while the world is stopped. */
-WEFT_API void weft_tx_visit(weft_tx *tx, void (*visit)(weft_word *word, void *context), void *context);
+/* As weft_visit_mvar(). A variable's waiters are the threads that retried after reading it. A transaction
+ * holds copies of values, and needs a visit only if its body passes a safepoint. */
+WEFT_API void weft_visit_tvar(weft_tvar *v, const weft_visitor *visitor);
+WEFT_API void weft_visit_tx(weft_tx *tx, const weft_visitor *visitor);
 
 #endif

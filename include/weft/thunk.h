@@ -3,7 +3,7 @@
 #ifndef WEFT_THUNK_H
 #define WEFT_THUNK_H
 
-#include <weft/select.h>
+#include <weft/world.h>
 
 /* Returns: 0 with the value in *value, or a negative code, such as the one that a safepoint gave it. */
 typedef int (*weft_thunk_fn)(weft_word arg, weft_word *value);
@@ -12,7 +12,7 @@ typedef int (*weft_thunk_fn)(weft_word arg, weft_word *value);
 typedef struct weft_thunk {
     weft_gate gate;
     weft_thunk_fn fn;
-    weft_word word; /* the argument, and once it is evaluated the value; a collector may rewrite it */
+    weft_word word; /* the argument, and once it is evaluated the value */
 } weft_thunk;
 
 enum { WEFT_THUNK_EVALUATED = 1 }; /* the gate's state */
@@ -60,6 +60,9 @@ WEFT_API int weft_thunk_claim(weft_thunk *t);
 WEFT_API int weft_thunk_update(weft_thunk *t, weft_word value);
 WEFT_API int weft_thunk_abandon(weft_thunk *t);
 
+/* As weft_visit_mvar(). */
+WEFT_API void weft_visit_thunk(weft_thunk *t, const weft_visitor *visitor);
+
 #define WEFT_MAX_SPARKS 4096 /* in each capability's pool */
 
 /* Offer `t` to capabilities that have nothing else to run. It is a hint, which is dropped if the pool is full
@@ -88,7 +91,7 @@ typedef struct weft_spark_stats {
 /* Caller: a weft thread. Returns: WEFT_EINVAL or WEFT_ECONTEXT. */
 WEFT_API int weft_get_spark_stats(weft_spark_stats *out);
 
-/* Show a collector each thunk that is in a pool. Caller: anyone, while the world is stopped. */
+/* Show a collector each thunk that is in a pool, and so is live. Caller: anyone, while `rt` is stopped. */
 WEFT_API void weft_visit_sparks(weft_runtime *rt, void (*visit)(weft_thunk *t, void *context), void *context);
 
 #endif

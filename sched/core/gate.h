@@ -97,6 +97,12 @@ INLINE void ring_add(weft_link **head, weft_link *link, bool at_front)
         *head = link;
 }
 
+/* The link after `link`, or NULL if that is the last. */
+INLINE weft_link *ring_next(const weft_link *first, const weft_link *link)
+{
+    return link->next == first ? NULL : link->next;
+}
+
 INLINE void waiter_link(weft_gate *gate, weft_waiter *waiter, bool at_front)
 {
     ring_add(gate_queue(gate, waiter->queue), &waiter->link, at_front);

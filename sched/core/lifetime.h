@@ -17,6 +17,7 @@ struct birth {
     struct label *label;
     unsigned stack_class;
     bool pinned;
+    bool is_wrapped; /* see program_word() */
     unsigned home;
 };
 

@@ -2,8 +2,8 @@
  *
  * Note [Lock order]
  * ~~~~~~~~~~~~~~~~~
- * The resize lock; then one kernel, entered or visited; then gates (several only as in core/select.c);
- * then the runtime's lock, or a depot's; then the tracer's.
+ * The resize lock; then one kernel, entered or visited; then gates (several only as in core/select.c, or
+ * in an order that their primitive states); then the runtime's lock, or a depot's; then the tracer's.
  * Nobody waits to enter or visit a kernel while holding a later one. */
 #ifndef WEFT_CORE_RUNTIME_H
 #define WEFT_CORE_RUNTIME_H

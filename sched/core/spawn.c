@@ -31,7 +31,8 @@ INLINE void thread_create(weft_cap *cap, const struct birth *birth, weft_tid *ou
     if (birth->pinned)
         state_set_pinned(&t->state, true);
     t->home = birth->pinned ? birth->home : cap->index;
-    t->gate.state = site << LIFE_SITE_SHIFT | (out ? 0 : LIFE_DETACHED);
+    t->gate.state =
+        site << LIFE_SITE_SHIFT | (out ? 0 : LIFE_DETACHED) | (birth->is_wrapped ? LIFE_WRAPPED : 0);
     if (birth->step) {
         t->step = birth->step;
     } else {

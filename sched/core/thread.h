@@ -47,7 +47,7 @@ enum claim { CLAIM_WAITING = 1, CLAIM_INTERRUPTIBLE = 2, CLAIM_MAIL = 4 };
 
 /* A thread's gate: its queues, and its state. The spawn site is fixed; the lock guards the rest. */
 enum { JOINERS, THROWERS };
-enum life { LIFE_DETACHED = 1, LIFE_ENDED = 2, LIFE_SITE_SHIFT = 16 };
+enum life { LIFE_DETACHED = 1, LIFE_ENDED = 2, LIFE_WRAPPED = 4, LIFE_SITE_SHIFT = 16 };
 
 struct thread {
     /* The first cache line is all that a switch or a wake-up touches. */
@@ -86,6 +86,13 @@ _Static_assert(sizeof(struct thread) == 2 * CACHE_LINE && offsetof(struct thread
 INLINE struct thread *thread_of_link(weft_link *link)
 {
     return (struct thread *)link;
+}
+
+/* Where the program's argument or step state is. A wrapped thread runs a function of weft's, and its own word
+ * is the address of that place. */
+INLINE weft_word *program_word(struct thread *t)
+{
+    return t->gate.state & LIFE_WRAPPED ? (weft_word *)t->word : &t->word;
 }
 
 INLINE struct thread *thread_of_gate(void *gate)

@@ -15,7 +15,10 @@ INLINE _Atomic weft_word *signals_of(weft_cond *c)
 INLINE int attempt_wait(weft_cap *cap, void *object, weft_word *noted)
 {
     (void)cap;
-    return peek(signals_of(object)) == *noted ? WEFT_MUST_WAIT : 0;
+    if (peek(signals_of(object)) == *noted)
+        return WEFT_MUST_WAIT;
+    *noted = 0; /* a collector would take a result for a value */
+    return 0;
 }
 
 static const weft_clause_kind signal_kind = {.attempt = attempt_wait, .reasons = WEFT_WHY_COND};

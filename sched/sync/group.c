@@ -7,8 +7,8 @@
 
 #include "core/lifetime.h"
 #include "core/wait.h"
+#include "embed/world.h"
 #include "os/memory.h"
-#include "sync/ring.h"
 
 enum { CANCELLED = 1, FAILED = 2 }; /* the gate's state */
 enum { UNTOLD, TOLD };
@@ -31,7 +31,7 @@ static bool is_empty(const weft_group *g)
 static void enter_ring(struct member *member, unsigned ring)
 {
     member->ring = ring;
-    ring_append(&member->group->members[ring], &member->link);
+    ring_add(&member->group->members[ring], &member->link, false);
 }
 
 static void leave_ring(struct member *member)
@@ -114,24 +114,22 @@ static void sign_out(struct member *member, const struct thread *ended)
 
 static weft_word run_member(weft_word word)
 {
-    struct member *member = (struct member *)word;
+    struct member *member = CONTAINER_OF(word, struct member, word);
     sign_in(member);
-    weft_word arg = member->word;
-    member->word = 0;
-    member->fn(arg);
+    member->fn(member->word);
     sign_out(member, current_cap()->current);
     return 0;
 }
 
 static weft_step_next step_member(weft_step *step)
 {
-    struct member *member = (struct member *)step->state;
+    struct member *member = CONTAINER_OF(step->state, struct member, word);
     if (unlikely(!member->id))
         sign_in(member);
     step->state = member->word;
     weft_step_next next = member->step(step);
     member->word = step->state;
-    step->state = (weft_word)member;
+    step->state = next == WEFT_STEP_DONE ? 0 : (weft_word)&member->word;
     if (next == WEFT_STEP_DONE)
         sign_out(member, current_cap()->current);
     return next;
@@ -146,14 +144,20 @@ static int spawn_member(struct member model, const weft_spawn_opts *opts, const 
     if (!rt)
         return WEFT_ECONTEXT;
     struct member *member = allocate(&rt->allocator, sizeof *member, _Alignof(struct member));
-    struct birth birth = {model.fn ? run_member : NULL, model.fn ? NULL : step_member, (weft_word)member,
-                          site, .masking = state_masking(&current_cap()->current->state)};
-    int error = member ? weft__birth_options(rt, &birth, opts) : WEFT_ENOMEM;
+    if (!member)
+        return WEFT_ENOMEM;
+    *member = model;
+    struct birth birth = {.fn = model.fn ? run_member : NULL,
+                          .step = model.fn ? NULL : step_member,
+                          .arg = (weft_word)&member->word,
+                          .site = site,
+                          .masking = state_masking(&current_cap()->current->state),
+                          .is_wrapped = true};
+    int error = weft__birth_options(rt, &birth, opts);
     if (error) {
         release(&rt->allocator, member, sizeof *member);
         return error;
     }
-    *member = model;
     weft_cap *cap = lock_group(g);
     enter_ring(member, g->gate.state & CANCELLED ? TOLD : UNTOLD);
     gate_unlock(cap, &g->gate);
@@ -222,13 +226,11 @@ int weft_group_cancel(weft_group *g, weft_word exception)
     return error;
 }
 
-void weft_group_visit(weft_group *g, void (*visit)(weft_word *word, void *context), void *context)
+void weft_visit_group(weft_group *g, const weft_visitor *visitor)
 {
-    if (g->gate.state & CANCELLED)
-        visit(&g->cancellation, context);
-    if (g->gate.state & FAILED)
-        visit(&g->failure, context);
-    for (size_t ring = 0; ring < COUNT_OF(g->members); ring++)
-        for (weft_link *link = g->members[ring]; link; link = ring_next(g->members[ring], link))
-            visit(&((struct member *)link)->word, context);
+    if (!g || !visitor)
+        return;
+    visit_slot(visitor, &g->cancellation, WEFT_SLOT_EXCEPTION);
+    visit_slot(visitor, &g->failure, WEFT_SLOT_EXCEPTION);
+    weft_visit_waiters(&g->gate, visitor);
 }

@@ -117,14 +117,14 @@ static bool find_spark(weft_cap *cap, struct sparks *sparks, weft_thunk **claime
     return found;
 }
 
-static weft_word scout(weft_word arg);
+static weft_word scout(weft_word unused);
 
 /* If none can be spawned, the sparks wait for the next one, or for whoever forces them. */
 static void ensure_scout(weft_cap *cap, struct sparks *sparks)
 {
     if (likely(sparks->has_scout) || atomic_exchange(&sparks->has_scout, true))
         return;
-    struct birth birth = {.fn = scout, .arg = (weft_word)sparks, .site = (const void *)scout};
+    struct birth birth = {.fn = scout, .site = (const void *)scout};
     if (weft__spawn(cap, &birth, NULL))
         sparks->has_scout = false;
 }
@@ -135,9 +135,10 @@ static bool should_give_way(struct sparks *sparks)
     return kernel_leave(cap, cap_has_queued(cap) && find_spark(cap, sparks, NULL));
 }
 
-static weft_word scout(weft_word arg)
+static weft_word scout(weft_word unused)
 {
-    struct sparks *sparks = (struct sparks *)arg;
+    (void)unused;
+    struct sparks *sparks = sparks_of(current_cap()->rt);
     int error = weft_poll();
     while (!error && should_give_way(sparks))
         error = weft_yield();
@@ -147,7 +148,9 @@ static weft_word scout(weft_word arg)
     if (!error && find_spark(cap, sparks, &t))
         ensure_scout(cap, sparks);
     cap_leave(cap);
-    return t ? weft__thunk_evaluate(t, NULL) : 0;
+    if (t)
+        weft__thunk_evaluate(t);
+    return 0;
 }
 
 /* The thunk's gate is locked. */
@@ -275,7 +278,7 @@ int weft_get_spark_stats(weft_spark_stats *out)
 
 void weft_visit_sparks(weft_runtime *rt, void (*visit)(weft_thunk *t, void *context), void *context)
 {
-    struct sparks *sparks = sparks_of(rt);
+    struct sparks *sparks = rt && visit ? sparks_of(rt) : NULL;
     for (unsigned i = 0; sparks && i < cap_count(rt); i++) {
         const struct pool *pool = sparks->pools[i];
         for (uint32_t at = pool ? pool->oldest : 0; pool && at != pool->vacant; at++)

@@ -195,11 +195,10 @@ INLINE int end_run_of(struct call *call, const weft_tx *tx, int status)
     return unlikely(call->is_favoured) ? give_up(call, status) : status;
 }
 
-/* A safepoint before each run, at which a collector sees the argument. */
-INLINE int pass_safepoint(struct call *call, weft_cap **cap, weft_word *arg)
+/* Each run begins at a safepoint, so that a thread that keeps losing can be preempted or thrown at. */
+INLINE int pass_safepoint(struct call *call, weft_cap **cap)
 {
-    static const weft_clause_kind holds_arg = {.gives_value = true};
-    int error = safepoint(cap, &holds_arg, arg);
+    int error = safepoint(cap, NULL, NULL);
     if (unlikely(error))
         return give_up(call, error);
     cap_leave(*cap);
@@ -214,7 +213,7 @@ INLINE int atomically(struct call *call, weft_tx_fn body, weft_word arg)
     int status = likely(body) ? WEFT_ECONFLICT : WEFT_EINVAL;
     while (status == WEFT_ECONFLICT) {
         weft_cap *cap = current_cap();
-        if (unlikely(status = pass_safepoint(call, &cap, &arg)))
+        if (unlikely(status = pass_safepoint(call, &cap)))
             break;
         weft_tx tx;
         begin_run_of(&tx, call->stm, &cap->rt->allocator);

@@ -1,4 +1,5 @@
 /* A transaction's log: what its body calls. None of it enters the kernel. See Note [Versions]. */
+#include "embed/world.h"
 #include "os/memory.h"
 #include "sync/stm.h"
 
@@ -199,12 +200,13 @@ int weft_or_else(weft_tx *tx, weft_tx_fn first, weft_word first_arg, weft_tx_fn 
     return status == WEFT_ERETRY ? second(tx, second_arg) : status;
 }
 
-void weft_tx_visit(weft_tx *tx, void (*visit)(weft_word *word, void *context), void *context)
+void weft_visit_tx(weft_tx *tx, const weft_visitor *visitor)
 {
+    if (!tx || !visitor)
+        return;
     for (struct entry *entry = tx->entries; entry < tx->entries + tx->count; entry++)
         if (entry->is_read || entry->is_written)
-            visit(&entry->value, context);
+            visit_slot(visitor, &entry->value, WEFT_SLOT_CONTENT);
     for (struct undo *undo = tx->undos; undo < tx->undos + tx->undo_count; undo++)
-        if (undo->was_written || tx->entries[undo->entry].is_read)
-            visit(&undo->value, context);
+        visit_slot(visitor, &undo->value, WEFT_SLOT_CONTENT);
 }

@@ -3,8 +3,8 @@
  * A watch joins the watchers of each variable that was read, under the same lock as commits, and only if none
  * has changed. So a commit either comes first and is seen, or comes later and finds the watch. */
 #include "core/wait.h"
+#include "embed/world.h"
 #include "os/memory.h"
-#include "sync/ring.h"
 #include "sync/stm.h"
 
 enum { QUIET, CHANGED }; /* the state of a watch's gate, which is locked after the STM lock */
@@ -38,7 +38,7 @@ void weft__watch_begin(weft_watch *watch, struct stm *stm, const weft_tx *tx)
         if (entry->is_read) {
             watcher->var = entry->var;
             watcher->watch = watch;
-            ring_append(&entry->var->watchers, &watcher++->link);
+            ring_add(&entry->var->watchers, &watcher++->link, false);
         }
     }
     watch->stm = stm;
@@ -89,4 +89,13 @@ int weft_watch_destroy(weft_watch *watch)
         return 0;
     int error = weft_current_runtime() ? weft_gate_retire(&watch->gate) : WEFT_ECONTEXT;
     return error ? error : end_watch(watch);
+}
+
+void weft_visit_tvar(weft_tvar *v, const weft_visitor *visitor)
+{
+    if (!v || !visitor)
+        return;
+    visit_slot(visitor, &v->value, WEFT_SLOT_CONTENT);
+    for (weft_link *link = v->watchers; link; link = ring_next(v->watchers, link))
+        weft_visit_waiters(&((struct watcher *)link)->watch->gate, visitor);
 }

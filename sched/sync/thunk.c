@@ -2,6 +2,7 @@
 #include "sync/thunk.h"
 
 #include "core/wait.h"
+#include "embed/world.h"
 
 /* A waiter's word: the state that it means to wait in, or this. */
 enum { ANY_OWNER = PHASE_UNEVALUATED };
@@ -114,9 +115,9 @@ INLINE int evaluate(const struct thread *self, weft_thunk *t, weft_word *out)
     return gate_apply(t, publish, &value);
 }
 
-int weft__thunk_evaluate(weft_thunk *t, weft_word *out)
+void weft__thunk_evaluate(weft_thunk *t)
 {
-    return evaluate(current_cap()->current, t, out);
+    evaluate(current_cap()->current, t, NULL);
 }
 
 /* From inside the kernel, which it leaves. A caller that will not block closes no cycle. */
@@ -153,4 +154,11 @@ int weft_force_in_full(weft_thunk *t, weft_word *out, weft_deadline deadline)
         if ((status = await_owner(cap, t, seen, out, deadline)) != WEFT_EUNEVALUATED)
             return status;
     }
+}
+
+void weft_visit_thunk(weft_thunk *t, const weft_visitor *visitor)
+{
+    if (t && visitor)
+        visit_slot(visitor, &t->word, WEFT_SLOT_CONTENT);
+    weft_visit_waiters((weft_gate *)t, visitor);
 }

@@ -59,8 +59,9 @@ INLINE void thunk_set_state(weft_thunk *t, uint32_t state)
 
 /* sync/thunk.c */
 
-/* Evaluate a thunk that the caller has claimed, from outside the kernel. */
-int weft__thunk_evaluate(weft_thunk *t, weft_word *out);
+/* Evaluate a thunk that the caller has claimed, from outside the kernel. A failure is left for whoever
+ * forces it to meet again. */
+void weft__thunk_evaluate(weft_thunk *t);
 
 /* sync/thunk_cycles.c: both from inside the kernel, with no gate locked. */
 

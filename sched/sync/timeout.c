@@ -3,18 +3,19 @@
 #include <weft/semaphore.h>
 #include <weft/timeout.h>
 
-#include "core/throw.h"
+#include "core/lifetime.h"
 #include "sync/cleanup.h"
 
 /* It is on the caller's stack, and its address is the exception. */
 struct timeout {
+    weft_word nothing; /* what a collector sees of the helper: see program_word() */
     weft_semaphore finished;
     weft_deadline deadline;
-    weft_tid target;
+    weft_tid target, helper;
     bool is_armed;
+    int threw_for; /* WEFT_ETIMEDOUT, or whatever kept the helper from waiting; 0 if it did not throw */
 };
 
-/* Its result is why it threw, or 0. Whatever keeps it from waiting makes it throw early, rather than never. */
 static weft_step_next watch_the_clock(weft_step *step)
 {
     struct timeout *timeout = (struct timeout *)step->state;
@@ -26,39 +27,47 @@ static weft_step_next watch_the_clock(weft_step *step)
         return weft_step_done(step, 0);
     if (weft_cancel(timeout->target, (weft_word)timeout) == WEFT_ENOMEM)
         return weft_step_wait(step, weft_on_acquire(&timeout->finished), WEFT_NOW); /* and try again */
-    return weft_step_done(step, (weft_word)step->status);
+    timeout->threw_for = step->status;
+    return weft_step_done(step, 0);
 }
 
-/* Returns: why the helper's exception was raised in the caller, or 0 if it was not. */
-static int disarm(struct timeout *timeout, weft_tid helper)
+static int arm(weft_cap *cap, struct timeout *timeout, const void *site)
 {
-    weft_word why = 0;
-    weft_semaphore_release(&timeout->finished, 1);
-    while (wait_regardless(weft_on_join(helper, &why)) == WEFT_ESHUTDOWN)
-        continue;
-    return why && weft__throw_retract((weft_word)timeout) ? (int)why : 0;
+    if (!cap->may_block)
+        return WEFT_ECONTEXT;
+    timeout->target = peek(&cap->current->id);
+    struct birth birth = {
+        .step = watch_the_clock, .arg = (weft_word)timeout, .site = site, .is_wrapped = true};
+    return timeout->deadline.at == NEVER ? 0 : weft__spawn(cap, &birth, &timeout->helper);
 }
 
-int weft_timeout(weft_fn fn, weft_word arg, weft_word *result, weft_deadline deadline)
+/* Returns: whether the helper's exception had been raised in the caller. */
+static bool disarm(struct timeout *timeout)
+{
+    weft_cap *cap = current_cap();
+    if (unlikely(peek(&cap->attention) & ATTEND_HOLDING))
+        weft_world_resume(cap->rt); /* or the helper would outlive this frame */
+    weft_semaphore_release(&timeout->finished, 1);
+    while (wait_regardless(weft_on_join(timeout->helper, NULL)) == WEFT_ESHUTDOWN)
+        continue;
+    return timeout->threw_for && weft__throw_retract((weft_word)timeout);
+}
+
+/* The result is stored before the join, which may block, so that the caller's own roots cover it. */
+NOINLINE int weft_timeout(weft_fn fn, weft_word arg, weft_word *result, weft_deadline deadline)
 {
     static const weft_clause_kind holds_arg = {.gives_value = true};
+    struct timeout timeout = {.deadline = deadline};
     weft_cap *cap = current_cap();
     int error = fn ? safepoint(&cap, &holds_arg, &arg) : WEFT_EINVAL;
-    if (error || (error = kernel_leave(cap, cap->may_block ? 0 : WEFT_ECONTEXT)))
+    if (error || (error = kernel_leave(cap, arm(cap, &timeout, __builtin_return_address(0)))))
         return error;
-    struct thread *self = cap->current;
-    bool was_raised = state_has_throws(&self->state, THROWS_RAISED);
-    struct timeout timeout = {.deadline = deadline, .target = peek(&self->id)};
-    weft_tid helper = 0;
-    if (deadline.at != NEVER &&
-        (error = weft_spawn_stackless(watch_the_clock, (weft_word)&timeout, NULL, &helper)))
-        return error;
+    const struct state *state = &cap->current->state;
+    bool was_raised = state_has_throws(state, THROWS_RAISED);
     weft_word value = fn(arg);
-    if (helper && (error = disarm(&timeout, helper)))
-        return error;
-    if (!was_raised && state_has_throws(&self->state, THROWS_RAISED))
-        return WEFT_ETHROWN;
-    if (result)
+    if (!was_raised && state_has_throws(state, THROWS_RAISED))
+        error = WEFT_ETHROWN;
+    else if (result)
         *result = value;
-    return 0;
+    return timeout.helper && disarm(&timeout) ? timeout.threw_for : error;
 }

@@ -136,18 +136,14 @@ WEFT_TEST(a_spawn_that_fails_leaves_no_member)
     REQUIRE_OK(weft_group_join(&group, NULL, WEFT_NOW));
 }
 
-static void move_word(weft_word *word, void *unused)
+WEFT_TEST(a_collector_can_rewrite_a_groups_exceptions)
 {
-    (void)unused;
-    *word += 1000;
-}
-
-WEFT_TEST_CAPS(a_collector_can_rewrite_arguments_and_the_cancellation, 1)
-{
-    spawn_member(await_cancel, 7);
+    spawn_member(die_of, 5);
+    REQUIRE_EQ(weft_group_join(&group, NULL, WEFT_NEVER), WEFT_EKILLED);
     REQUIRE_OK(weft_group_cancel(&group, 7));
-    weft_group_visit(&group, move_word, NULL);
-    REQUIRE_OK(weft_group_spawn_stackless(&group, await_cancel_in_steps, 0, NULL));
-    join_group();
-    REQUIRE(cancelled == 1 && group.cancellation == 1007);
+    weft_visit_group(&group, &mover);
+    spawn_member(await_cancel, 7 + MOVE);
+    weft_word exception = 0;
+    REQUIRE_EQ(weft_group_join(&group, &exception, WEFT_NEVER), WEFT_EKILLED);
+    REQUIRE(cancelled == 1 && exception == 5 + MOVE);
 }

@@ -334,17 +334,11 @@ WEFT_TEST(a_watch_remembers_a_change_and_cannot_go_while_it_is_waited_on)
     REQUIRE(!watch);
 }
 
-static void move_word(weft_word *word, void *unused)
-{
-    (void)unused;
-    *word += 1000;
-}
-
 static int collect_inside_branch(weft_tx *tx, weft_word unused)
 {
     (void)unused;
     REQUIRE_OK(weft_tvar_write(tx, &vars[0], 3));
-    weft_tx_visit(tx, move_word, NULL);
+    weft_visit_tx(tx, &mover);
     return WEFT_ERETRY;
 }
 
@@ -358,7 +352,25 @@ static int write_then_collect(weft_tx *tx, weft_word unused)
 WEFT_TEST(a_collector_can_rewrite_pending_and_hidden_writes)
 {
     atomically(write_then_collect, NULL);
-    REQUIRE(vars[0].value == 1001 && vars[1].value == 1002);
+    REQUIRE(vars[0].value == 1 + MOVE && vars[1].value == 2 + MOVE);
+}
+
+static int await_zero(weft_tx *tx, weft_word tvar)
+{
+    int status = await_nonzero(tx, tvar);
+    return status == WEFT_ERETRY ? 0 : status ? status : WEFT_ERETRY;
+}
+
+WEFT_TEST(a_collector_finds_a_variables_value_and_those_who_wait_on_it)
+{
+    vars[0].value = 1;
+    weft_tid t = blocked(spawn(retrier, (void *)await_zero), WEFT_WHY_STM);
+    REQUIRE_OK(weft_world_stop(test_runtime, WEFT_NEVER, NULL));
+    weft_visit_tvar(&vars[0], &mover);
+    REQUIRE(vars[0].value == 1 + MOVE && waiter_seen == t);
+    REQUIRE_EQ(weft_wake_unreachable(test_runtime, &t, 1), 1);
+    REQUIRE_OK(weft_world_resume(test_runtime));
+    REQUIRE_EQ(join(t), WEFT_EDEADLOCK);
 }
 
 HOST_TEST(a_variable_can_serve_runtimes_in_turn)

@@ -55,6 +55,25 @@ static inline weft_word force(weft_thunk *t)
     return value;
 }
 
+/* A collector that moves every word by the same distance. */
+
+enum { MOVE = 1000 };
+static weft_tid waiter_seen;
+
+static inline void move_word(void *context, weft_word *slot, weft_slot_kind kind)
+{
+    (void)context, (void)kind;
+    *slot += MOVE;
+}
+
+static inline void note_waiter(void *context, weft_tid t)
+{
+    (void)context;
+    waiter_seen = t;
+}
+
+__attribute__((unused)) static const weft_visitor mover = {.slot = move_word, .waiter = note_waiter};
+
 /* Thread functions, which return the value that they got, or else the call's code. */
 
 static inline weft_word clause_waiter(weft_word clause)

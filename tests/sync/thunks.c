@@ -174,3 +174,16 @@ WEFT_TEST(the_clause_says_when_a_thunk_is_free_to_claim)
     REQUIRE_OK(weft_thunk_abandon(&thunks[0]));
     REQUIRE_EQ(join(waiter), WEFT_EUNEVALUATED);
 }
+
+WEFT_TEST(a_collector_finds_a_thunks_argument_and_its_waiters)
+{
+    thunks[0] = (weft_thunk){.fn = square, .word = 4};
+    REQUIRE_OK(weft_thunk_claim(&thunks[0]));
+    weft_tid waiter = blocked(spawn(forcer, &thunks[0]), WEFT_WHY_THUNK);
+    REQUIRE_OK(weft_world_stop(test_runtime, WEFT_NEVER, NULL));
+    weft_visit_thunk(&thunks[0], &mover);
+    REQUIRE_OK(weft_world_resume(test_runtime));
+    REQUIRE_EQ(waiter_seen, waiter);
+    REQUIRE_OK(weft_thunk_abandon(&thunks[0]));
+    REQUIRE_EQ(join(waiter), (4 + MOVE) * (4 + MOVE));
+}

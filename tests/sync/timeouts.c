@@ -151,6 +151,19 @@ WEFT_TEST(a_timeout_needs_a_stack)
     REQUIRE_EQ(join(spawn_steps(try_timeout, NULL)), WEFT_ECONTEXT);
 }
 
+static weft_word stop_the_world(weft_word unused)
+{
+    (void)unused;
+    return weft_world_stop(test_runtime, WEFT_NEVER, NULL);
+}
+
+WEFT_TEST(a_function_that_leaves_the_world_stopped_leaves_no_helper_behind)
+{
+    REQUIRE_OK(weft_timeout(stop_the_world, 0, NULL, FAR_OFF));
+    REQUIRE_EQ(weft_mvar_take(&box, NULL, WEFT_NEVER),
+               WEFT_EDEADLOCK); /* a helper's timer would prevent that */
+}
+
 static weft_word sleep_under_timeout(weft_word result)
 {
     return weft_timeout(long_sleeper, 0, (weft_word *)result, FAR_OFF);
