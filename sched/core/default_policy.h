@@ -51,4 +51,16 @@ INLINE weft_link *default_pick(struct default_queues *queues)
     return weft_queue_pop_front(&queues->yielded);
 }
 
+/* A yield's enqueue and the pick after it, without asking anything twice. */
+INLINE weft_link *default_yield(struct default_queues *queues, weft_link *thread)
+{
+    weft_queue *yielded = &queues->yielded;
+    if (unlikely(!weft_queue_is_empty(&queues->woken) || !weft_queue_is_empty(&queues->fresh))) {
+        default_enqueue(queues, thread, WEFT_CAUSE_YIELDED);
+        return default_pick(queues);
+    }
+    weft_queue_push_back(yielded, thread);
+    return weft_queue_remove(yielded, &yielded->ring, yielded->ring.next, yielded->ring.next->next);
+}
+
 #endif

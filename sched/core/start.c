@@ -28,7 +28,7 @@ INLINE weft_cap *find_next_thread(weft_cap *cap, struct stack *stack)
         return cap;
     }
     cache_put(&cap->stacks[size_class].warm, &cap->rt->stacks.classes[size_class].depot, &stack->link);
-    return switch_to(cap, next, &stack->parked, &cap->worker->on_cpu);
+    return switch_to(cap, next, !cap->diverted, &stack->parked, &cap->worker->on_cpu);
 }
 
 static NOINLINE void run_threads(weft_cap *cap)

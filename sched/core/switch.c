@@ -93,23 +93,31 @@ weft_cap *weft__give_way(weft_cap *cap)
     return switch_away(cap, self);
 }
 
-INLINE int yield(weft_cap *cap)
+static NOINLINE struct thread *yield_slowly(weft_cap *cap, struct thread *self)
+{
+    requeue(cap, self, WEFT_CAUSE_YIELDED);
+    return weft__pick(cap);
+}
+
+INLINE int yield_inside(weft_cap *cap)
 {
     struct thread *self = cap->current;
-    requeue(cap, self, WEFT_CAUSE_YIELDED);
-    return kernel_leave(switch_away(cap, self), 0);
+    bool is_plain = count_switch(cap);
+    struct thread *next =
+        is_plain ? thread_of_link(default_yield(&cap->queues, &self->link)) : yield_slowly(cap, self);
+    return kernel_leave(switch_to(cap, next, is_plain, &self->context, &self->on_cpu), 0);
 }
 
 static NOINLINE int yield_in_full(weft_cap *cap)
 {
     int error = safepoint(&cap, NULL, NULL);
-    return error ? error : cap->may_block ? yield(cap) : kernel_leave(cap, WEFT_ECONTEXT);
+    return error ? error : cap->may_block ? yield_inside(cap) : kernel_leave(cap, WEFT_ECONTEXT);
 }
 
 int weft_yield(void)
 {
     weft_cap *cap = current_cap();
-    return enter_at_clear_safepoint(cap) && likely(cap->may_block) ? yield(cap) : yield_in_full(cap);
+    return enter_at_clear_safepoint(cap) && likely(cap->may_block) ? yield_inside(cap) : yield_in_full(cap);
 }
 
 /* It travels pinned, so that no thief can take it before it has arrived. */

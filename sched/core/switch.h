@@ -79,31 +79,29 @@ INLINE bool is_sanitized(const weft_cap *cap)
     return is_observed(cap) && (has_address_sanitizer() || has_thread_sanitizer());
 }
 
-/* Save the running stack's context in *save, and run `next`, or the worker's loop if that is NULL.
- * Returns the capability on which the stack is resumed. */
-INLINE weft_cap *switch_to(weft_cap *cap, struct thread *next, struct context **save, atomic_bool *on_cpu)
+/* Save the running stack's context in *save, and run `next`, or the worker's loop if that is NULL. `is_plain`
+ * says that nothing is diverted. Returns the capability on which the stack is resumed. */
+INLINE weft_cap *switch_to(weft_cap *cap, struct thread *next, bool is_plain, struct context **save,
+                           atomic_bool *on_cpu)
 {
-    struct context *to = weft__prepare_switch(cap, next);
-    if (!to)
+    struct context *to;
+    if (likely(is_plain && next && state_next(&next->state) == NEXT_RESUME && !is_on_cpu(next))) {
+        make_current(cap, next);
+        to = next->context;
+    } else if (!(to = weft__prepare_switch(cap, next))) {
         return cap;
-    return is_sanitized(cap) ? weft__switch_sanitized(cap, cap->worker, save, on_cpu, to)
-                             : context_switch(save, on_cpu, to, cap);
+    } else if (is_sanitized(cap)) {
+        return weft__switch_sanitized(cap, cap->worker, save, on_cpu, to);
+    }
+    return context_switch(save, on_cpu, to, cap);
 }
 
 /* Run something else. The current thread, `self`, is already queued or waiting. */
 INLINE weft_cap *switch_away(weft_cap *cap, struct thread *self)
 {
-    struct thread *next;
-    if (count_switch(cap)) {
-        next = thread_of_link(default_pick(&cap->queues));
-        if (likely(next && state_next(&next->state) == NEXT_RESUME && !is_on_cpu(next))) {
-            make_current(cap, next);
-            return context_switch(&self->context, &self->on_cpu, next->context, cap);
-        }
-    } else {
-        next = weft__pick(cap);
-    }
-    return switch_to(cap, next, &self->context, &self->on_cpu);
+    bool is_plain = count_switch(cap);
+    struct thread *next = is_plain ? thread_of_link(default_pick(&cap->queues)) : weft__pick(cap);
+    return switch_to(cap, next, is_plain, &self->context, &self->on_cpu);
 }
 
 /* Put the current thread back in a run queue. */
