@@ -90,6 +90,10 @@ static weft_word fork_and_join(weft_word depth)
 HOST_TEST(fork_and_join_keeps_few_threads_under_way)
 {
     enum { DEPTH = 12 };
-    run_once(in_order(), fork_and_join, (void *)DEPTH);
-    ck_assert_uint_lt(most_live, (1 << DEPTH) / 8);
+    weft_config config = in_order();
+    weft_policy timeless = *config.policy;
+    timeless.tick = NULL; /* it starts old threads as time passes, and so as the machine is slow */
+    config.policy = &timeless;
+    run_once(config, fork_and_join, (void *)DEPTH);
+    ck_assert_uint_le(most_live, 2 * DEPTH);
 }

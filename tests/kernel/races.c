@@ -103,7 +103,8 @@ static weft_word catch_in_sequence(weft_word seed)
     for (size_t count = 0; count < THROWERS * values_each;) {
         weft_masking masking = next_random(&seed) % 3;
         weft_mask(masking);
-        weft_deadline deadline = masking == WEFT_UNINTERRUPTIBLE ? weft_after(1) : random_deadline(&seed);
+        weft_deadline deadline =
+            masking == WEFT_UNINTERRUPTIBLE ? weft_after(WEFT_US) : random_deadline(&seed);
         int status = next_random(&seed) % 2 ? weft_yield() : weft_mvar_take(&boxes[0], NULL, deadline);
         if (status == WEFT_ETHROWN) {
             weft_word exception = caught();
@@ -156,7 +157,7 @@ static weft_word select_widely(weft_word backwards)
     for (size_t i = 0; i < WIDTH; i++)
         clauses[backwards][i] = weft_on_take(&many[backwards ? WIDTH - 1 - i : i], NULL);
     for (size_t round = 0; round < test_scaled(100); round++)
-        REQUIRE_EQ(weft_select(clauses[backwards], WIDTH, weft_after(1)), WEFT_ETIMEDOUT);
+        REQUIRE_EQ(weft_select(clauses[backwards], WIDTH, weft_after(300 * WEFT_US)), WEFT_ETIMEDOUT);
     return 0;
 }
 
