@@ -131,8 +131,10 @@ static struct descriptor *make_leaf(weft_runtime *rt, struct poller *poller, int
 /* The number is checked first: a bad one must take no memory, nor turn into one of the poller's own. */
 static COLD int add_record(weft_runtime *rt, int fd, struct descriptor **out)
 {
+    if (fcntl(fd, F_GETFD) < 0)
+        return WEFT_ERRNO(EBADF);
     struct attachment *attachment;
-    int error = fcntl(fd, F_GETFD) < 0 ? WEFT_ERRNO(errno) : weft__attachment(rt, &poller_kind, &attachment);
+    int error = weft__attachment(rt, &poller_kind, &attachment);
     if (error)
         return error;
     struct poller *poller = (struct poller *)attachment;

@@ -302,12 +302,14 @@ HOST_TEST(interrupt_gets_past_blocked_signals_and_leaves_a_host_its_handler)
     sigset_t all, after;
     sigfillset(&all);
     sigdelset(&all, SIGTERM);
-    signal(SIGURG, must_not_run);
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = must_not_run}, NULL);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     line = open_ends(blocking(PIPE));
     weft_runtime *rt = create_runtime((weft_config){.caps = 1});
     REQUIRE_EQ(run_root(rt, throw_at_a_call, WEFT_UNMASKED), WEFT_ERRNO(EINTR));
     REQUIRE_OK(weft_destroy(rt));
     pthread_sigmask(SIG_BLOCK, NULL, &after);
-    REQUIRE(sigismember(&after, SIGURG) && signal(SIGURG, SIG_DFL) == must_not_run);
+    struct sigaction present;
+    sigaction(SIGURG, NULL, &present);
+    REQUIRE(sigismember(&after, SIGURG) && present.sa_handler == must_not_run);
 }

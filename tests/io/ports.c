@@ -81,7 +81,7 @@ static void wake_from_handler(int number)
 WEFT_TEST(signal_handler_wakes_a_thread)
 {
     REQUIRE_OK(weft_port_create(test_runtime, &port));
-    signal(SIGALRM, wake_from_handler);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = wake_from_handler, .sa_flags = SA_RESTART}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
     weft_word total = 0, wakes;
     while (total < 100) {
@@ -205,7 +205,9 @@ WEFT_TEST(weft_thread_may_use_a_port_too)
     REQUIRE_OK(put_from_outside(1));
     REQUIRE_OK(weft_port_spawn(port, put_from_outside, 2, NULL, &putter));
     await_blocked(putter, WEFT_WHY_MVAR);
-    REQUIRE(take_box(0) == 1 && take_box(0) == 2 && finish(putter) == 0);
+    REQUIRE_EQ(take_box(0), 1);
+    REQUIRE_EQ(take_box(0), 2);
+    REQUIRE_OK(finish(putter));
     weft_port_destroy(port);
 }
 
