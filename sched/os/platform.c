@@ -12,6 +12,8 @@
 #include <unistd.h>
 #include <urcu/arch.h>
 
+#include "os/sanitizer.h"
+
 enum { TIMER_SLACK_NS = 1000, SPINS_BEFORE_YIELDING = 100 };
 
 static _Thread_local int original_slack;
@@ -86,8 +88,10 @@ static bool native_park(struct platform *platform, struct parker *parker, weft_n
         poke(&parker->bell, watch->bell);
         readable = begin_park(parker, PARKER_ON_BELL) && sleep_on_watch(watch, until);
     } else if (begin_park(parker, PARKER_ON_FUTEX)) {
+        /* ThreadSanitizer defers a handler until the call returns, and SA_RESTART resumes only an endless one. */
+        bool is_endless = until == NEVER && !has_thread_sanitizer();
         syscall(SYS_futex, &parker->state, FUTEX_WAIT_BITSET_PRIVATE, PARKER_ON_FUTEX,
-                until == NEVER ? NULL : timeout_of(until, &timeout), NULL, FUTEX_BITSET_MATCH_ANY);
+                is_endless ? NULL : timeout_of(until, &timeout), NULL, FUTEX_BITSET_MATCH_ANY);
     }
     atomic_exchange(&parker->state, PARKER_AWAKE);
     return readable;

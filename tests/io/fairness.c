@@ -32,12 +32,15 @@ static void count_interruption(int number)
 WEFT_TEST(storm_of_signals_changes_nothing)
 {
     char byte;
+    struct ends all_ends[FLAVOURS];
+    for (int flavour = 0; flavour < FLAVOURS; flavour++)
+        all_ends[flavour] = open_ends(flavour);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_interruption}, NULL); /* no SA_RESTART */
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL);
     for (int flavour = 0; flavour < FLAVOURS; flavour++) {
         weft_deadline deadline = weft_after(2 * WEFT_MS);
         REQUIRE(weft_sleep(2 * WEFT_MS) == 0 && weft_now() >= deadline.at);
-        struct ends ends = open_ends(flavour);
+        struct ends ends = all_ends[flavour];
         weft_tid reader = start(read_byte, ends.in);
         deadline = weft_after(2 * WEFT_MS);
         REQUIRE(weft_read(ends.in, &byte, 1, deadline) == WEFT_ETIMEDOUT && weft_now() >= deadline.at);

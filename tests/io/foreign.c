@@ -1,6 +1,7 @@
 /* Foreign calls, plain and interruptible. */
 #include <dirent.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "support.h"
@@ -17,7 +18,7 @@ static weft_word make_short_calls(weft_word count)
 {
     while (count < SHORT_CALLS)
         REQUIRE_OK(weft_foreign_call(add_one, count, &count));
-    _exit(0);
+    return syscall(SYS_exit_group, 0); /* with no sanitizer's farewell */
 }
 
 HOST_TEST(short_call_makes_no_system_call)
