@@ -22,7 +22,7 @@ def test_one_seed_gives_one_eventlog_for_every_workload(tmp_path):
     # The runtimes of `create` would all want the one file, and Linux may deliver TCP at its leisure.
     for name in sorted(names - {"create", "echo"}):
         first = simulate(name, 5, tmp_path / "first", status=None)
-        if name.startswith("port") and REFUSED in first.stderr:
+        if name.startswith(("port", "interruptible")) and REFUSED in first.stderr:
             continue
         assert first.returncode == 0, f"{name}: {first.stderr}"
         simulate(name, 5, tmp_path / "second")
