@@ -2,6 +2,7 @@
 #ifndef WEFT_RUNTIME_H
 #define WEFT_RUNTIME_H
 
+#include <weft/fields.h>
 #include <weft/reasons.h>
 #include <weft/select.h>
 #include <weft/step.h>
@@ -92,8 +93,9 @@ WEFT_API int weft_get_stats(weft_runtime *rt, weft_stats *out);
 WEFT_API const char *weft_representation(void);
 
 /* weft_create() passes the library what these headers say of its version and layout. */
-#define WEFT_ABI_STAMP                                                                                    \
-    ((uint64_t)WEFT_ABI << 56 | (uint64_t)sizeof(weft_config) << 40 | (uint64_t)sizeof(weft_step) << 28 | \
+#define WEFT_ABI_STAMP                                                         \
+    ((uint64_t)WEFT_ABI << 56 | (uint64_t)sizeof(weft_field) / 8 << 52 |       \
+     (uint64_t)sizeof(weft_config) << 40 | (uint64_t)sizeof(weft_step) << 28 | \
      sizeof(weft_spawn_opts) << 16 | sizeof(weft_clause) << 8 | sizeof(weft_gate))
 WEFT_API int weft_create_stamped(uint64_t stamp, const weft_config *config, weft_runtime **out);
 #define weft_create(...) weft_create_stamped(WEFT_ABI_STAMP, __VA_ARGS__)

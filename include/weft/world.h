@@ -35,7 +35,8 @@ typedef enum weft_slot_kind {
 
 /* Any function may be NULL. They may visit further, but must call nothing that spawns, wakes or joins. */
 typedef struct weft_visitor {
-    /* A word that only weft holds, which a moving collector may rewrite. Words that are 0 are left out. */
+    /* A word that only weft holds, which a moving collector may rewrite. Words that are 0 are left out.
+     * A few are weft's own, such as a port's count of wakes: leave alone what does not point into your heap. */
     void (*slot)(void *context, weft_word *slot, weft_slot_kind kind);
 
     /* The live part of a stack, with its saved registers. Both ends are aligned to a word. That of a thread

@@ -124,10 +124,10 @@ bool weft__deactivate(weft_cap *cap)
     return true;
 }
 
-weft_cap *weft__guest_enter(weft_runtime *rt, bool is_stopper)
+weft_cap *weft__guest_enter(weft_runtime *rt)
 {
     pthread_mutex_lock(&rt->lock);
-    while (rt->world_stopped && !is_stopper)
+    while (rt->world_stopped && !is_stopper(rt))
         weft__await_change(rt, NEVER);
     join_active(rt);
     weft__visit_begin(rt->caps[0]);

@@ -139,7 +139,7 @@ int weft__runtime_reserve(weft_runtime *rt, enum goal goal)
     if (error || current_cap()->rt)
         return error ? error : WEFT_ECONTEXT;
     pthread_mutex_lock(&rt->lock);
-    bool is_free = rt->goal == GOAL_NONE && peek(&rt->collection.os_thread) != pthread_self();
+    bool is_free = rt->goal == GOAL_NONE && !is_stopper(rt);
     if (is_free) {
         rt->goal = goal;
         rt->slice_end = NEVER;
@@ -190,7 +190,7 @@ static weft_word run_root(weft_word arg)
 /* Between runs nothing else is active, so the root's id is in place before it is looked at. */
 static int spawn_root(weft_runtime *rt, weft_word arg, const void *site)
 {
-    weft_cap *cap = weft__guest_enter(rt, false);
+    weft_cap *cap = weft__guest_enter(rt);
     int error = weft__spawn(cap, &(struct birth){.fn = run_root, .arg = arg, .site = site}, &rt->root);
     if (!error)
         table_find(&rt->threads, rt->root)->gate.state |= LIFE_DETACHED;
@@ -230,7 +230,7 @@ int weft_destroy(weft_runtime *rt)
     int error = rt ? weft__runtime_reserve(rt, GOAL_SHUTDOWN) : 0;
     if (error || !rt)
         return error;
-    weft_cap *first = weft__guest_enter(rt, false);
+    weft_cap *first = weft__guest_enter(rt);
     pthread_mutex_lock(&rt->lock);
     rt->shutting_down = true;
     FOR_EACH_CAP (cap, rt)

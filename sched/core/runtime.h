@@ -134,6 +134,13 @@ INLINE struct event_source *event_source(const weft_runtime *rt)
     return atomic_load_explicit(&rt->source, memory_order_acquire);
 }
 
+/* Whether the caller has stopped the world. It cannot leave its OS thread meanwhile.
+ * Relaxed: only that OS thread can find itself there. */
+INLINE bool is_stopper(const weft_runtime *rt)
+{
+    return peek(&rt->collection.os_thread) == pthread_self();
+}
+
 INLINE bool cap_has_queued(const weft_cap *cap)
 {
     return cap->rt->policy->length(cap->policy_state) != 0;
@@ -197,7 +204,7 @@ uint32_t weft__try_solo(weft_cap *cap);
 
 /* An OS thread that holds no capability becomes the first one for a moment, even between runs. It waits
  * while the world is stopped, unless it is the one that stopped it. The capability's `current` is not its. */
-weft_cap *weft__guest_enter(weft_runtime *rt, bool is_stopper);
+weft_cap *weft__guest_enter(weft_runtime *rt);
 void weft__guest_leave(weft_cap *cap);
 
 /* Count, or stop counting, something that may wake threads from outside. Safe in a signal handler. */

@@ -1,6 +1,7 @@
 /* Visiting a stopped world. No capability but the stopper's is active, so nothing here takes a lock. */
 #include "core/wait.h"
 #include "embed/world.h"
+#include "sync/ring.h"
 
 struct visit {
     weft_runtime *rt;
@@ -82,7 +83,7 @@ static void visit_wait(const weft_visitor *visitor, struct thread *t)
 
 #define FOR_EACH_WAITER(waiter, first)                            \
     for (weft_waiter * (waiter) = (weft_waiter *)(first); waiter; \
-         (waiter) = (waiter)->link.next == (first) ? NULL : (weft_waiter *)(waiter)->link.next)
+         (waiter) = (weft_waiter *)ring_next(first, &(waiter)->link))
 
 /* A throw whose thrower still waits is among that thread's clauses. */
 static void visit_exceptions(const weft_visitor *visitor, struct thread *t)

@@ -16,11 +16,10 @@ static weft_cap *own_cap(const weft_runtime *rt)
     return cap->rt == rt ? cap : NULL;
 }
 
-/* A stopper cannot leave its OS thread. Relaxed: only that OS thread can find itself there. */
 int weft__check_stopper(const weft_runtime *rt)
 {
     int error = weft__runtime_check(rt);
-    return error || peek(&rt->collection.os_thread) == pthread_self() ? error : WEFT_ECONTEXT;
+    return error || is_stopper(rt) ? error : WEFT_ECONTEXT;
 }
 
 /* ThreadScope draws a capability pale between GC_START and GC_END, and orange between GC_WORK and GC_DONE.
@@ -188,7 +187,7 @@ int weft_wake_unreachable(weft_runtime *rt, const weft_tid *threads, size_t coun
         return error || !count ? error : WEFT_EINVAL;
     if (rt->stopper)
         return kernel_leave(rt->stopper, wake_unreachable(kernel_enter(), threads, count));
-    weft_cap *guest = weft__guest_enter(rt, true);
+    weft_cap *guest = weft__guest_enter(rt);
     int woken = wake_unreachable(guest, threads, count);
     weft__guest_leave(guest);
     return woken;

@@ -29,7 +29,7 @@ struct errand {
 
 static weft_cap *kernel_borrow(weft_runtime *rt)
 {
-    return current_cap()->rt == rt ? kernel_enter() : weft__guest_enter(rt, false);
+    return current_cap()->rt == rt ? kernel_enter() : weft__guest_enter(rt);
 }
 
 static void kernel_return(weft_cap *cap)
@@ -128,7 +128,7 @@ void weft__errands_settle(weft_runtime *rt, struct attachment *attachment)
     pthread_mutex_unlock(&harbour->lock);
     if (!has_errands)
         return;
-    weft_cap *cap = weft__guest_enter(rt, false);
+    weft_cap *cap = weft__guest_enter(rt);
     pthread_mutex_lock(&harbour->lock);
     for (weft_link *link = harbour->errands, *last = link ? link->prev : NULL, *next; link; link = next) {
         next = link == last ? NULL : link->next;
@@ -154,7 +154,7 @@ void weft__errands_visit(struct attachment *attachment, const weft_visitor *visi
 /* It leaves the errand unsettled if the proxy is on the move. */
 static void time_out(weft_runtime *rt, struct errand *errand)
 {
-    weft_cap *cap = weft__guest_enter(rt, false);
+    weft_cap *cap = weft__guest_enter(rt);
     pthread_mutex_lock(&errand->harbour->lock);
     struct thread *proxy = errand->stage == BEGUN ? proxy_of(rt, errand) : NULL;
     bool withdraws = proxy && claim_wait(cap, proxy);
@@ -211,12 +211,12 @@ static int dispatch(weft_cap *cap, struct harbour *harbour, weft_clause clause, 
 static int perform_as_guest(weft_port *port, weft_clause clause, weft_deadline deadline)
 {
     struct errand *errand = NULL;
-    weft_cap *cap = weft__guest_enter(port->rt, false);
+    weft_cap *cap = weft__guest_enter(port->rt);
     int status = attempt(cap, clause);
     if (status == WEFT_MUST_WAIT)
-        status = deadline.at <= weft_now() ? WEFT_ETIMEDOUT
-                 : current_cap()->rt       ? WEFT_ECONTEXT
-                                           : dispatch(cap, port->harbour, clause, &errand);
+        status = deadline.at <= weft_now()                   ? WEFT_ETIMEDOUT
+                 : current_cap()->rt || is_stopper(port->rt) ? WEFT_ECONTEXT
+                                                             : dispatch(cap, port->harbour, clause, &errand);
     weft__guest_leave(cap);
     return errand ? await_outcome(port->rt, errand, deadline) : status;
 }

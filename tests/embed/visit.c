@@ -1,6 +1,7 @@
 /* What a collector sees. Its stand-in "moves" each value by adding MOVE, so a slot that it misses, or
  * visits twice, gives a thread the wrong value. */
 #include <semaphore.h>
+#include <weft/port.h>
 
 #include "core/cap.h" /* for ATTEND_STOP */
 #include "support.h"
@@ -398,4 +399,38 @@ WEFT_TEST(unreachable_threads_wake_with_a_deadlock_and_reachable_ones_sleep_on)
     }
     REQUIRE_OK(weft_mvar_put(&live_box, 5, WEFT_NEVER));
     REQUIRE_EQ(finish(live), 5);
+}
+
+/* Ports. */
+
+static weft_port *port;
+
+static void *put_from_outside(void *unused)
+{
+    REQUIRE_OK(weft_port_put(port, &box, VALUE, WEFT_NEVER));
+    return unused;
+}
+
+/* Between runs the proxy for the put cannot begin. */
+HOST_TEST(a_value_that_an_os_thread_waits_to_put_moves_and_the_stopper_can_use_a_port)
+{
+    REQUIRE_OK(weft_create(NULL, &test_runtime));
+    REQUIRE_OK(weft_port_create(test_runtime, &port));
+    stop_world();
+    REQUIRE_OK(weft_port_put(port, &box, 1, WEFT_NEVER));
+    REQUIRE_EQ(weft_port_put(port, &box, 2, WEFT_NEVER), WEFT_ECONTEXT);
+    resume_world();
+    pthread_t putter = start_outside(put_from_outside);
+    for (; !kinds_seen; sched_yield()) {
+        stop_world();
+        REQUIRE_OK(weft_visit_roots(test_runtime, &mover));
+        resume_world();
+    }
+    weft_word value;
+    REQUIRE_OK(weft_run(test_runtime, take_from, (weft_word)&box, NULL));
+    REQUIRE_OK(weft_run(test_runtime, take_from, (weft_word)&box, &value));
+    REQUIRE_EQ(value, MOVED);
+    pthread_join(putter, NULL);
+    weft_port_destroy(port);
+    REQUIRE_OK(weft_destroy(test_runtime));
 }
