@@ -3,6 +3,8 @@
  * Model: models/world.pml. */
 #include "core/runtime.h"
 
+#define STOP_SPIN (10 * WEFT_US)
+
 static bool must_pause(const weft_runtime *rt, const weft_cap *cap)
 {
     return !rt->running || (rt->world_stopped && rt->stopper != cap);
@@ -73,6 +75,16 @@ static void let_go(weft_runtime *rt)
     resume_caps(rt);
 }
 
+/* A thread that passes safepoints stops sooner than a sleeping stopper could be woken. */
+static void spin_for_laggards(weft_runtime *rt)
+{
+    struct platform *platform = rt->platform;
+    pthread_mutex_unlock(&rt->lock); /* `stopper` stays as it is, and `active` is a hint */
+    for (weft_ns now = platform->now(platform), end = now + STOP_SPIN; find_laggard(rt) && now < end;)
+        now = platform->spin(platform, now + STOP_SPIN / 32);
+    pthread_mutex_lock(&rt->lock);
+}
+
 static int stop(weft_runtime *rt, weft_cap *cap, weft_ns deadline, weft_cap **laggard)
 {
     if (cap && (rt->world_stopped || !rt->running))
@@ -83,6 +95,8 @@ static int stop(weft_runtime *rt, weft_cap *cap, weft_ns deadline, weft_cap **la
     rt->world_stopped = true;
     rt->stopper = cap;
     pause_caps(rt);
+    if (find_laggard(rt))
+        spin_for_laggards(rt);
     while (rt->active > (cap != NULL)) {
         if (!weft__await_change(rt, deadline)) {
             *laggard = find_laggard(rt);
