@@ -1,7 +1,6 @@
 /* Visiting a stopped world. No capability but the stopper's is active, so nothing here takes a lock. */
 #include "core/wait.h"
 #include "embed/world.h"
-#include "sync/ring.h"
 
 struct visit {
     weft_runtime *rt;
@@ -85,14 +84,21 @@ static void visit_wait(const weft_visitor *visitor, struct thread *t)
     for (weft_waiter * (waiter) = (weft_waiter *)(first); waiter; \
          (waiter) = (weft_waiter *)ring_next(first, &(waiter)->link))
 
+/* An address on the thread's own stack is the exception of a weft_timeout(). */
+static void visit_exception(const weft_visitor *visitor, const struct thread *t, weft_word *exception)
+{
+    if (state_next(&t->state) != NEXT_RESUME || !is_on_stack(t->stack, (const void *)*exception))
+        visit_slot(visitor, exception, WEFT_SLOT_EXCEPTION);
+}
+
 /* A throw whose thrower still waits is among that thread's clauses. */
 static void visit_exceptions(const weft_visitor *visitor, struct thread *t)
 {
     if (state_has_throws(&t->state, THROWS_RAISED))
-        visit_slot(visitor, &t->exception, WEFT_SLOT_EXCEPTION);
+        visit_exception(visitor, t, &t->exception);
     FOR_EACH_WAITER (thrower, t->gate.queues[THROWERS])
         if (thrower->form == FORM_ORPHAN)
-            visit_slot(visitor, &thrower->word, WEFT_SLOT_EXCEPTION);
+            visit_exception(visitor, t, &thrower->word);
 }
 
 /* Of those that have not ended, only the stopper and foreign calls are on a CPU. Their waiters are empty. */
@@ -108,7 +114,7 @@ static void visit_thread(const struct visit *visit, struct thread *t)
     if (next == NEXT_STEP && is_running)
         visit_step(visit, visit->rt->stopper);
     else if (next != NEXT_RESUME)
-        visit_slot(visitor, &t->word, next == NEXT_STEP ? WEFT_SLOT_STATE : WEFT_SLOT_ARGUMENT);
+        visit_slot(visitor, program_word(t), next == NEXT_STEP ? WEFT_SLOT_STATE : WEFT_SLOT_ARGUMENT);
     else if (visitor->range)
         visit_stack(visit, t);
     if (!is_running)

@@ -1,7 +1,9 @@
 /* What a collector sees. Its stand-in "moves" each value by adding MOVE, so a slot that it misses, or
  * visits twice, gives a thread the wrong value. */
 #include <semaphore.h>
+#include <weft/group.h>
 #include <weft/port.h>
+#include <weft/timeout.h>
 
 #include "core/cap.h" /* for ATTEND_STOP */
 #include "support.h"
@@ -44,6 +46,48 @@ WEFT_TEST_CAPS(arguments_and_step_states_move, 1)
     t = start_steps(end_step, VALUE);
     collect(WEFT_SLOT_STATE);
     REQUIRE_EQ(finish(t), MOVED);
+}
+
+static weft_word check_moved(weft_word word)
+{
+    REQUIRE_EQ(word, MOVED);
+    return 0;
+}
+
+static weft_step_next check_moved_step(weft_step *step)
+{
+    return weft_step_done(step, check_moved(step->state));
+}
+
+WEFT_TEST_CAPS(the_arguments_and_states_of_group_members_move, 1)
+{
+    weft_group group = {0};
+    stop_world();
+    REQUIRE_OK(weft_group_spawn(&group, check_moved, VALUE, NULL));
+    REQUIRE_OK(weft_group_spawn_stackless(&group, check_moved_step, VALUE, NULL));
+    REQUIRE_OK(weft_visit_roots(test_runtime, &mover));
+    resume_world();
+    REQUIRE_OK(weft_group_join(&group, NULL, WEFT_NEVER));
+}
+
+static void refuse_exception(void *context, weft_word *slot, weft_slot_kind kind)
+{
+    (void)context, (void)slot;
+    REQUIRE(kind != WEFT_SLOT_EXCEPTION);
+}
+
+static weft_word collect_once_timed_out(weft_word unused)
+{
+    REQUIRE_EQ(take_from((weft_word)&box), WEFT_ETHROWN);
+    stop_world();
+    REQUIRE_OK(weft_visit_roots(test_runtime, &(weft_visitor){.slot = refuse_exception}));
+    resume_world();
+    return unused;
+}
+
+WEFT_TEST(the_exception_of_a_timeout_is_not_shown)
+{
+    REQUIRE_EQ(weft_timeout(collect_once_timed_out, 0, NULL, weft_after(WEFT_MS)), WEFT_ETIMEDOUT);
 }
 
 WEFT_TEST(results_and_fatal_exceptions_move)
