@@ -2,6 +2,7 @@
 
 #include "core/switch.h"
 
+enum { LONGEST_STREAK = 3 };         /* a request, its answer, and one more */
 enum { REVIEWS_PER_PROMOTION = 64 }; /* each one opens another branch of a tree of forks */
 enum { LONG_QUEUE = 2048 };          /* more stacks than a TLB holds */
 
@@ -14,9 +15,13 @@ static void promote_oldest(struct default_queues *queues, weft_queue *from)
     }
 }
 
-static struct default_progress progress_of(const struct default_queues *queues)
+weft_link *weft__default_pick_contested(struct default_queues *queues)
 {
-    return (struct default_progress){queues->woken.removed, queues->fresh.removed, queues->yielded.removed};
+    queues->streak = queues->yielded.removed == queues->yielded_at_streak ? queues->streak + 1 : 1;
+    queues->yielded_at_streak = queues->yielded.removed;
+    if (queues->streak == LONGEST_STREAK)
+        promote_oldest(queues, &queues->yielded);
+    return weft_queue_pop_front(&queues->woken);
 }
 
 static void prefetch_if_long(const weft_queue *queue)
@@ -31,27 +36,24 @@ static void prefetch_if_long(const weft_queue *queue)
 static void review(void *state)
 {
     struct default_queues *queues = state;
-    if (queues->fresh.removed == queues->at_review.fresh || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
+    if (queues->fresh.removed == queues->fresh_at_review || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
         promote_oldest(queues, &queues->fresh);
-    if (queues->yielded.removed == queues->at_review.yielded)
+    if (queues->yielded.removed == queues->yielded_at_review)
         promote_oldest(queues, &queues->yielded);
     else
         prefetch_if_long(&queues->yielded);
     prefetch_if_long(&queues->woken);
-    queues->at_review = progress_of(queues);
+    queues->fresh_at_review = queues->fresh.removed;
+    queues->yielded_at_review = queues->yielded.removed;
 }
 
 /* Where threads run long, reviews are far apart. */
 static void tick(void *state)
 {
     struct default_queues *queues = state;
-    struct default_progress now = progress_of(queues), then = queues->at_tick;
-    if (now.yielded == then.yielded && (now.woken != then.woken || now.fresh != then.fresh))
-        promote_oldest(queues, &queues->yielded);
     if (peek(&queues->fresh_epoch) == queues->epoch_at_tick)
         promote_oldest(queues, &queues->fresh);
     queues->epoch_at_tick = peek(&queues->fresh_epoch);
-    queues->at_tick = progress_of(queues);
 }
 
 static void init(void *state)

@@ -5,7 +5,8 @@
  *            stacks are live; thieves take the oldest, which tend to hold the most work
  *   yielded  those that gave way, so that a wake-up does not wait for a round of time slices
  *
- * Lest they starve, the oldest of a queue that is being passed over joins the woken at intervals. */
+ * Lest they starve, the oldest of a queue that is being passed over joins the woken: one that yielded after
+ * a few wake-ups, and any at longer intervals. */
 #ifndef WEFT_CORE_DEFAULT_POLICY_H
 #define WEFT_CORE_DEFAULT_POLICY_H
 
@@ -13,19 +14,18 @@
 
 #include "os/compiler.h"
 
-/* How many had left each queue at some earlier time. */
-struct default_progress {
-    size_t woken, fresh, yielded;
-};
-
 struct default_queues {
     weft_queue woken, fresh, yielded;
     _Atomic uint32_t fresh_epoch; /* changes when the oldest fresh thread does; only a hint */
     uint32_t epoch_at_tick, reviews;
-    struct default_progress at_review, at_tick;
+    size_t fresh_at_review, yielded_at_review, yielded_at_streak; /* how many had been removed */
+    unsigned streak; /* of woken threads that went ahead of the same yielded one */
 };
 
 extern const weft_policy weft__default_policy;
+
+/* Both woken and yielded threads are queued. */
+weft_link *weft__default_pick_contested(struct default_queues *queues);
 
 INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, weft_cause cause)
 {
@@ -44,8 +44,11 @@ INLINE void default_enqueue(struct default_queues *queues, weft_link *thread, we
 
 INLINE weft_link *default_pick(struct default_queues *queues)
 {
-    if (!weft_queue_is_empty(&queues->woken))
+    if (!weft_queue_is_empty(&queues->woken)) {
+        if (unlikely(!weft_queue_is_empty(&queues->yielded)))
+            return weft__default_pick_contested(queues);
         return weft_queue_pop_front(&queues->woken);
+    }
     if (!weft_queue_is_empty(&queues->fresh))
         return weft_queue_pop_back(&queues->fresh);
     return weft_queue_pop_front(&queues->yielded);
