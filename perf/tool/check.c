@@ -118,7 +118,7 @@ int check_command(reader *log, const options *o)
         json_object_update_new(result, json_pack("{sb sI sI sO}", "valid", !c.faults && !log->damage,
                                                  "faults", INTEGER(c.faults), "unjudged", INTEGER(c.excused),
                                                  "first_faults", c.listed));
-        print_json(o->out, result, JSON_INDENT(1));
+        print_json(o->out, result);
     } else {
         print_verdict(o->out, &c);
     }

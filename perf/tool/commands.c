@@ -8,9 +8,9 @@ json_t *describe_reading(const reader *log)
                      log->truncated, "damage", log->damage);
 }
 
-void print_json(FILE *out, json_t *value, size_t flags)
+void print_json(FILE *out, json_t *value)
 {
-    json_dumpf(value, out, flags | JSON_REAL_PRECISION(6));
+    json_dumpf(value, out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
     fputc('\n', out);
     json_decref(value);
 }

@@ -40,7 +40,7 @@ void export_folded(reader *log, const options *o);
 json_t *describe_reading(const reader *log);
 
 /* Write it out and release it. */
-void print_json(FILE *out, json_t *value, size_t flags);
+void print_json(FILE *out, json_t *value);
 
 /* Print "weft: " and a line on standard error. Returns EXIT_TROUBLE. */
 G_GNUC_PRINTF(1, 2) int complain(const char *format, ...);

@@ -17,9 +17,7 @@ typedef struct folder {
 
 static void append_frame(GString *line, const char *text)
 {
-    bool plain = true;
-    for (const char *c = text; plain && *c; c++)
-        plain = g_ascii_isprint(*c) && *c != ';';
+    bool plain = text_is_plain(text, ";");
     g_autofree char *escaped = plain ? NULL : text_printable(text, ";");
     g_string_append(line, plain ? text : escaped);
     g_string_append_c(line, ';');

@@ -172,7 +172,7 @@ int report_command(reader *log, const options *o)
     unsigned top = (unsigned)o->top;
     json_auto_t *report = (o->slowest ? explain_slowest : profile_log)(log, top);
     if (o->json)
-        print_json(o->out, json_incref(report), JSON_INDENT(1));
+        print_json(o->out, json_incref(report));
     else
         (o->svg ? draw_report : o->slowest ? print_slowest : print_report)(o->out, report, top);
     return 0;

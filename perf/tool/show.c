@@ -1,78 +1,127 @@
-/* `weft show`: one line an event. Each is described once, as JSON, and the text is made from that. */
+/* `weft show`: one line an event. Each is described once, as fields that can be put as text or as JSON. */
 #include "commands.h"
 #include "replay.h"
-#include "stats.h"
 #include "text.h"
 
 #define HELD_LINES 256 /* GHC backdates a few events, so lines wait here to be put in order */
+#define SECOND 1000000000
+
+typedef struct line {
+    uint64_t time;
+    bool json;
+    GString *text;
+} line;
 
 typedef struct lister {
     replay replay;
     const options *options;
-    reason_set reasons; /* 0 for no filter */
-    guint64 thread;     /* 0 if options->thread is a label */
-    GQueue held;
+    reason_set reasons;    /* 0 for no filter */
+    guint64 thread;        /* 0 if options->thread is a label */
+    line held[HELD_LINES]; /* a ring, in time order */
+    uint64_t made, printed;
 } lister;
 
-static json_t *wire_string(const uint8_t *bytes, size_t size)
+/* At least `width` digits. printf would take most of the command's time. */
+static void append_number(GString *text, uint64_t number, int width)
 {
-    g_autofree char *text = text_from_wire(bytes, size);
-    return json_string(text);
+    char digits[20];
+    int count = 0;
+    for (; number || count < width; number /= 10)
+        digits[count++] = (char)('0' + number % 10);
+    while (count > 0)
+        g_string_append_c(text, digits[--count]);
 }
 
-static json_t *describe_stop(const header *h, const event *e)
+static void put_key(line *l, const char *key)
+{
+    g_string_append(l->text, l->json ? ",\"" : " ");
+    g_string_append(l->text, key);
+    g_string_append(l->text, l->json ? "\":" : "=");
+}
+
+static void put_number(line *l, const char *key, uint64_t number)
+{
+    put_key(l, key);
+    append_number(l->text, number, 1);
+}
+
+static void put_string(line *l, const char *key, const char *value)
+{
+    bool plain = text_is_plain(value, "\"\\");
+    bool quoted = l->json ? plain : !*value || strpbrk(value, " =");
+    g_autofree char *escaped = plain ? NULL : l->json ? text_as_json(value) : text_printable(value, "\"");
+    put_key(l, key);
+    if (quoted)
+        g_string_append_c(l->text, '"');
+    g_string_append(l->text, plain ? value : escaped);
+    if (quoted)
+        g_string_append_c(l->text, '"');
+}
+
+static void put_head(line *l, const event *e, const char *what)
+{
+    if (l->json) {
+        append_number(g_string_assign(l->text, "{\"time_ns\":"), e->time, 1);
+    } else {
+        append_number(g_string_truncate(l->text, 0), e->time / SECOND, 1);
+        append_number(g_string_append_c(l->text, '.'), e->time % SECOND, 9);
+    }
+    if (e->cap != WIRE_NO_CAP)
+        put_number(l, "cap", e->cap);
+    put_string(l, "event", what);
+}
+
+static void put_stop(line *l, const header *h, const event *e)
 {
     stop s = event_stop(h, e);
     g_autofree char *reasons = s.why ? header_format_reasons(h, s.why) : NULL;
-    return json_pack("{ss ss ss* so*}", "event", "stop", "code", stop_names[s.meaning], "reasons", reasons,
-                     "owner", s.owner ? json_integer(s.owner) : NULL);
+    put_string(l, "code", stop_names[s.meaning]);
+    if (reasons)
+        put_string(l, "reasons", reasons);
+    if (s.owner)
+        put_number(l, "owner", s.owner);
 }
 
-static json_t *describe_wakeup(const replay *r, const event *e)
+static void put_waker(line *l, waker by)
 {
-    waker by = replay_waker(r, e->cap);
-    return json_pack("{ss si ss so*}", "event", "wakeup", "to_cap", event_other_cap(e), "by", by.label->text,
-                     "by_thread", by.id ? json_integer(by.id) : NULL);
+    put_string(l, "by", by.label->text);
+    if (by.id)
+        put_number(l, "by_thread", by.id);
 }
 
-static json_t *describe_text(const char *what, const event *e, size_t skipped)
+static void put_text(line *l, const event *e, size_t skipped)
 {
-    skipped = MIN(skipped, e->size);
-    g_autofree uint8_t *text = g_memdup2(e->payload, e->size);
-    for (size_t i = 0; e->type == WIRE_ARGUMENTS && i < e->size; i++)
-        text[i] = text[i] ? text[i] : ' ';
-    return json_pack("{ss so}", "event", what, "text",
-                     e->size ? wire_string(text + skipped, e->size - skipped) : json_string(""));
+    size_t size = e->size - MIN(skipped, e->size);
+    g_autoptr(GString) bytes = g_string_new_len((const char *)e->payload + e->size - size, (gssize)size);
+    for (size_t i = 0; e->type == WIRE_ARGUMENTS && i < size; i++)
+        bytes->str[i] = bytes->str[i] ? bytes->str[i] : ' ';
+    g_autofree char *text = text_from_wire((const uint8_t *)bytes->str, size);
+    put_string(l, "text", text);
 }
 
-static json_t *describe(const replay *r, const event *e)
+static void put_details(line *l, const replay *r, const event *e)
 {
-    const char *declared = g_hash_table_lookup(r->header->descriptions, GUINT_TO_POINTER(e->type));
-    switch (e->type) {
-    case WIRE_CREATE:
-        return json_pack("{ss}", "event", "create");
-    case WIRE_RUN:
-        return json_pack("{ss}", "event", "run");
-    case WIRE_STOP:
-        return describe_stop(r->header, e);
-    case WIRE_WAKEUP:
-        return describe_wakeup(r, e);
-    case WIRE_MIGRATE:
-        return json_pack("{ss si}", "event", "migrate", "to_cap", event_other_cap(e));
-    case WIRE_LABEL:
-        return describe_text("label", e, sizeof(uint32_t));
-    case WIRE_LOG:
-        return describe_text("record", e, 0);
-    case WIRE_MESSAGE:
-        return describe_text("message", e, 0);
-    case WIRE_MARKER:
-        return describe_text("marker", e, 0);
-    case WIRE_RTS_NAME:
-    case WIRE_ARGUMENTS:
-        return describe_text(declared, e, sizeof(uint32_t));
-    default:
-        return json_pack("{ss si}", "event", declared, "type", e->type);
-    }
+    if (e->type == WIRE_STOP)
+        put_stop(l, r->header, e);
+    if (e->type == WIRE_WAKEUP || e->type == WIRE_MIGRATE)
+        put_number(l, "to_cap", event_other_cap(e));
+    if (e->type == WIRE_WAKEUP)
+        put_waker(l, replay_waker(r, e->cap));
+    if (e->type == WIRE_LABEL || e->type == WIRE_RTS_NAME || e->type == WIRE_ARGUMENTS)
+        put_text(l, e, sizeof(uint32_t));
+    if (e->type == WIRE_LOG || e->type == WIRE_MESSAGE || e->type == WIRE_MARKER)
+        put_text(l, e, 0);
+}
+
+static const char *name_of_type(const header *h, uint16_t type)
+{
+    static const char *const names[] = {
+        [WIRE_CREATE] = "create",   [WIRE_RUN] = "run",       [WIRE_STOP] = "stop",
+        [WIRE_MIGRATE] = "migrate", [WIRE_WAKEUP] = "wakeup", [WIRE_LOG] = "record",
+        [WIRE_MESSAGE] = "message", [WIRE_LABEL] = "label",   [WIRE_MARKER] = "marker"};
+    return type < G_N_ELEMENTS(names) && names[type]
+               ? names[type]
+               : g_hash_table_lookup(h->descriptions, GUINT_TO_POINTER(type));
 }
 
 /* The thread that an event names, or else the one that wrote it. */
@@ -105,46 +154,24 @@ static bool concerns_reasons(const lister *l, const event *e, const thread *t)
     return (e->type == WIRE_WAKEUP || e->type == WIRE_RUN) && t && t->state == BLOCKED && t->why & l->reasons;
 }
 
-static void append_value(GString *text, const json_t *value)
+static void print_lines(lister *l, unsigned keep)
 {
-    g_autofree char *shown = json_is_string(value) ? text_printable(json_string_value(value), "")
-                                                   : json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
-    bool quoted = json_is_string(value) && (!*shown || strpbrk(shown, " ="));
-    g_string_append_printf(text, quoted ? "\"%s\"" : "%s", shown);
+    for (; l->made - l->printed > keep; l->printed++) {
+        const GString *text = l->held[l->printed % HELD_LINES].text;
+        fwrite(text->str, 1, text->len, l->options->out);
+    }
 }
 
-static void print_line(FILE *out, json_t *line)
+/* A line to fill, at its place among those held. */
+static line *hold_line(lister *l, uint64_t time)
 {
-    uint64_t time = number_at(line, "time_ns");
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *what = text_printable(string_at(line, "event"), "");
-    g_string_printf(text, "%3" PRIu64 ".%09" PRIu64 "  ", time / 1000000000, time % 1000000000);
-    if (json_object_get(line, "cap"))
-        g_string_append_printf(text, "cap %-2" PRIu64 " %-10s", number_at(line, "cap"), what);
-    else
-        g_string_append_printf(text, "%6s %-10s", "", what);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(line, key, value)
-    {
-        if (g_strv_contains((const char *const[]){"time_ns", "cap", "event", NULL}, key))
-            continue;
-        g_string_append_printf(text, " %s=", key);
-        append_value(text, value);
-    }
-    fprintf(out, "%s\n", text->str);
-    json_decref(line);
-}
-
-static void release_lines(lister *l, unsigned keep)
-{
-    while (l->held.length > keep) {
-        json_t *line = g_queue_pop_head(&l->held);
-        if (l->options->json)
-            print_json(l->options->out, line, JSON_COMPACT);
-        else
-            print_line(l->options->out, line);
-    }
+    print_lines(l, HELD_LINES - 1);
+    uint64_t place = l->made++;
+    GString *spare = l->held[place % HELD_LINES].text;
+    for (; place > l->printed && l->held[(place - 1) % HELD_LINES].time > time; place--)
+        l->held[place % HELD_LINES] = l->held[(place - 1) % HELD_LINES];
+    l->held[place % HELD_LINES] = (line){time, l->options->json, spare ? spare : g_string_new(NULL)};
+    return &l->held[place % HELD_LINES];
 }
 
 static void list_event(lister *l, const event *e)
@@ -154,17 +181,14 @@ static void list_event(lister *l, const event *e)
     if (e->time < o->from || e->time > o->to || (o->thread && !concerns_thread(l, e, t)) ||
         (l->reasons && !concerns_reasons(l, e, t)))
         return;
-    uint32_t id = t ? t->id : event_thread(e);
-    json_t *line =
-        json_pack("{sI so* so* ss*}", "time_ns", INTEGER(e->time), "cap",
-                  e->cap == WIRE_NO_CAP ? NULL : json_integer(e->cap), "thread", id ? json_integer(id) : NULL,
-                  "label", t && t->label != l->replay.unlabelled ? t->label->text : NULL);
-    json_object_update_new(line, describe(&l->replay, e));
-    GList *earlier = l->held.tail;
-    while (earlier && number_at(earlier->data, "time_ns") > e->time)
-        earlier = earlier->prev;
-    g_queue_insert_after(&l->held, earlier, line);
-    release_lines(l, HELD_LINES);
+    line *out = hold_line(l, e->time);
+    put_head(out, e, name_of_type(l->replay.header, e->type));
+    if (t || event_thread(e))
+        put_number(out, "thread", t ? t->id : event_thread(e));
+    if (t && t->label != l->replay.unlabelled)
+        put_string(out, "label", t->label->text);
+    put_details(out, &l->replay, e);
+    g_string_append(out->text, o->json ? "}\n" : "\n");
 }
 
 int show_command(reader *log, const options *o)
@@ -180,7 +204,9 @@ int show_command(reader *log, const options *o)
         list_event(&l, e);
         replay_event(&l.replay, e);
     }
-    release_lines(&l, 0);
+    print_lines(&l, 0);
+    for (size_t i = 0; i < MIN(l.made, HELD_LINES); i++)
+        g_string_free(l.held[i].text, true);
     replay_end(&l.replay);
     replay_clear(&l.replay);
     return 0;

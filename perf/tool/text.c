@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <jansson.h>
 #include <string.h>
 
 char *text_from_wire(const uint8_t *bytes, size_t size)
@@ -20,6 +21,20 @@ char *text_printable(const char *text, const char *also)
             g_string_append_unichar(out, c);
     }
     return g_string_free(out, FALSE);
+}
+
+char *text_as_json(const char *text)
+{
+    json_auto_t *string = json_string(text);
+    return json_dumps(string, JSON_ENCODE_ANY);
+}
+
+bool text_is_plain(const char *text, const char *except)
+{
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~')
+        end++;
+    return !*end && !strpbrk(text, except);
 }
 
 char *text_duration(uint64_t nanoseconds)

@@ -4,6 +4,7 @@
 
 #include <glib.h>
 #include <inttypes.h>
+#include <stdbool.h>
 
 /* The caller frees each result. */
 
@@ -14,8 +15,14 @@ char *text_from_wire(const uint8_t *bytes, size_t size);
  * characters in `also`, are written as \xNN or \uNNNN. */
 char *text_printable(const char *text, const char *also);
 
+/* A JSON string, with its quotes. */
+char *text_as_json(const char *text);
+
 /* Three digits and a unit, as "1.25 ms". */
 char *text_duration(uint64_t nanoseconds);
+
+/* Whether it is printable ASCII with none of `except`, and so needs no escaping. */
+bool text_is_plain(const char *text, const char *except);
 
 /* Columns on a terminal. */
 size_t text_width(const char *text);

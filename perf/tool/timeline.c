@@ -14,15 +14,9 @@ typedef struct timeline {
     const char *separator;
 } timeline;
 
-static char *quote(const char *text)
-{
-    json_auto_t *string = json_string(text);
-    return json_dumps(string, JSON_ENCODE_ANY);
-}
-
 static const char *quoted(name *n)
 {
-    return n->notes = n->notes ? n->notes : quote(n->text);
+    return n->notes = n->notes ? n->notes : text_as_json(n->text);
 }
 
 /* `format` gives the members after the common ones. */
@@ -114,7 +108,7 @@ static void on_pause(void *self, uint64_t start)
 static void emit_text(timeline *x, const event *e)
 {
     g_autofree char *text = text_from_wire(e->payload, e->size);
-    g_autofree char *title = quote(text);
+    g_autofree char *title = text_as_json(text);
     emit(x, 'i', x->replay.now, TRACK(e->cap), title, "\"s\":\"%c\"", e->type == WIRE_MARKER ? 'g' : 't');
 }
 

@@ -49,6 +49,7 @@ void weft__event_span_end(event_buffer *buffer)
 
 void weft__event_waker(event_buffer *buffer, wire_waker waker, weft_ns overdue)
 {
+    weft__event_tick(buffer);
     write_record(buffer, WIRE_WAKER, (uint64_t[]){waker, (uint64_t)overdue}, waker == WIRE_BY_TIMER ? 2 : 1,
                  "");
 }

@@ -43,6 +43,12 @@ def test_a_busy_run_passes_the_validators(busy_log):
     assert any(line.endswith("café ?") for line in ghc_events(busy_log))
 
 
+@pytest.mark.parametrize("workload", ["ring 2 50 5000", "chan 2 8 8000", "select 2 8 4000", "mutex 2 50 5000",
+                                      "cancel 2 100 2000", "stm_ring 2 10 2000", "thunk_wait 2 10 2000"])
+def test_the_workloads_pass_them_on_two_capabilities(tmp_path, workload):
+    assert_valid(record(tmp_path, BUILD / "bin/workloads", *workload.split()))
+
+
 def test_a_threads_times_rise_strictly_across_capabilities(busy_log):
     last = {}
     for line in shown(busy_log):

@@ -97,6 +97,7 @@ def test_labels_stay_text_in_every_output(tmp_path):
     log = story(HOSTILE).save(tmp_path)
     as_text = HOSTILE.replace(b"\0", b"\xff").decode(errors="replace")
     assert as_text in [row["label"] for row in weft_json("report", log)["labels"]]
+    assert as_text in [line.get("label") for line in shown(log)]
     assert as_text in [event["name"] for event in weft_json("export", log)["traceEvents"]]
     picture = ElementTree.fromstring(run(WEFT, "report", "--svg", log).stdout)
     assert {node.tag.split("}")[1] for node in picture.iter()} == {"svg", "style", "rect", "title", "text"}

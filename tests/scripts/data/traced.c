@@ -12,6 +12,7 @@ enum { RING = 6, ROUNDS = 40 };
 static weft_runtime *rt;
 static weft_mvar never, boxes[RING];
 static atomic_bool enough;
+static atomic_uint rounds_done;
 
 #define MUST(call) must(call, #call)
 
@@ -116,7 +117,7 @@ static void one_round(weft_word round)
 static weft_word busy(weft_word rounds)
 {
     weft_trace_marker("begin");
-    for (weft_word round = 0; round < rounds && !enough; round++)
+    for (weft_word round = 0; round < rounds && !enough; round++, rounds_done++)
         one_round(round % ROUNDS);
     weft_trace_message("caf\xc3\xa9 \xff");
     return 0;
@@ -162,8 +163,8 @@ static void scene_late(void)
 
 static void overflow_and_dump(const char *path)
 {
-    for (int i = 0; i < 5000; i++)
-        MUST(weft_yield());
+    for (unsigned wanted = rounds_done + 20; rounds_done < wanted;)
+        MUST(weft_sleep(100 * WEFT_US));
     MUST(weft_trace_dump(rt, path));
 }
 
