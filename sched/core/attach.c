@@ -5,19 +5,8 @@
 #include "core/runtime.h"
 #include "os/error.h"
 
-/* The list only grows. The load pairs with the store in weft__attachment(). */
-struct attachment *weft__attachment_if_any(weft_runtime *rt, const struct attachment_kind *kind)
+int weft__attachment_create(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out)
 {
-    struct attachment *attachment = atomic_load_explicit(&rt->attachments, memory_order_acquire);
-    while (attachment && attachment->kind != kind)
-        attachment = attachment->next;
-    return attachment;
-}
-
-int weft__attachment(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out)
-{
-    if ((*out = weft__attachment_if_any(rt, kind)))
-        return 0;
     int error = 0;
     pthread_mutex_lock(&rt->attach_lock);
     if (!(*out = weft__attachment_if_any(rt, kind)) && !(error = kind->create(rt, out))) {

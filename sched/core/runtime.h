@@ -174,11 +174,24 @@ int weft__config_resolve(weft_config *config);
 
 /* core/attach.c */
 
-/* The runtime's attachment of that kind, made at the first call. Any OS thread may ask. */
-int weft__attachment(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out);
-struct attachment *weft__attachment_if_any(weft_runtime *rt, const struct attachment_kind *kind);
+int weft__attachment_create(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out);
 void weft__attachments_run_ended(weft_runtime *rt);
 void weft__attachments_destroy(weft_runtime *rt);
+
+/* The list only grows. The load pairs with the store in weft__attachment_create(). */
+INLINE struct attachment *weft__attachment_if_any(weft_runtime *rt, const struct attachment_kind *kind)
+{
+    struct attachment *attachment = atomic_load_explicit(&rt->attachments, memory_order_acquire);
+    while (attachment && unlikely(attachment->kind != kind))
+        attachment = attachment->next;
+    return attachment;
+}
+
+/* The runtime's attachment of that kind, made at the first call. Any OS thread may ask. */
+INLINE int weft__attachment(weft_runtime *rt, const struct attachment_kind *kind, struct attachment **out)
+{
+    return likely(*out = weft__attachment_if_any(rt, kind)) ? 0 : weft__attachment_create(rt, kind, out);
+}
 
 /* At most once, from an attachment's `create`. Returns: 0 or a system call's failure. */
 int weft__source_install(weft_runtime *rt, struct event_source *source);

@@ -10,7 +10,9 @@
 #include "core/wait.h"
 #include "os/memory.h"
 
-enum { CONFLICTS_BEFORE_FAVOUR = 8 };
+enum { CONFLICTS_BEFORE_FAVOUR = 8, MOST_DOUBLINGS = 4 };
+
+#define FIRST_BACK_OFF WEFT_US
 
 /* One call of weft_atomically(), through all its runs. */
 struct call {
@@ -47,6 +49,16 @@ INLINE void unlock_and_leave(weft_cap *cap, struct stm *stm)
     cap_leave(cap);
 }
 
+/* Two capabilities that take turns at one variable spend their time moving its cache line, and together are
+ * several times slower than one. So the loser stands back, and lets the winner commit a batch. */
+static void back_off(weft_cap *cap, unsigned conflicts)
+{
+    weft_ns pause = FIRST_BACK_OFF << (conflicts < MOST_DOUBLINGS ? conflicts : MOST_DOUBLINGS);
+    cap_step_away(cap);
+    cap->platform->spin(cap->platform, cap_now(cap) + pause);
+    weft__cap_admit(cap);
+}
+
 /* Those below that take a capability and end a run are called with the STM lock held, and leave the kernel.
  * They return the call's result, or WEFT_ECONFLICT to have the body run again. */
 
@@ -60,8 +72,10 @@ static NOINLINE int lose_run(weft_cap *cap, struct call *call, uint64_t too_new)
         stm->favoured = cap->current;
         call->is_favoured = true;
     }
-    unlock_and_leave(cap, stm);
-    return WEFT_ECONFLICT;
+    gate_unlock(cap, &stm->gate);
+    if (cap->shared && !call->is_favoured)
+        back_off(cap, call->conflicts - 1);
+    return kernel_leave(cap, WEFT_ECONFLICT);
 }
 
 static NOINLINE int await_turn(weft_cap *cap, struct call *call)

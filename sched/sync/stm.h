@@ -19,6 +19,7 @@
 
 enum { ENTRIES_IN_PLACE = 16, UNDOS_IN_PLACE = 8, WATCHERS_IN_PLACE = 4 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): every lookup reads the attachment's line */
 struct stm {
     struct attachment attachment;
     _Alignas(CACHE_LINE) weft_gate gate; /* guards all below, and every variable's watchers */

@@ -74,6 +74,8 @@ INLINE struct entry *append(weft_tx *tx, weft_tvar *v)
 /* The entry for `v` in a log that is still in place, made if need be; NULL if that takes more than a search. */
 INLINE struct entry *entry_at_hand(weft_tx *tx, weft_tvar *v)
 {
+    if (!tx->entries)
+        __builtin_unreachable(); /* so only the last line gives NULL for a log in place */
     struct entry *entry = tx->entries + tx->count;
     if (tx->index)
         return entry[-1].var == v ? entry - 1 : NULL; /* a write tends to follow its read */
