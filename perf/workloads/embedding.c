@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <weft/census.h>
 #include <weft/fields.h>
+#include <weft/sim.h>
 #include <weft/world.h>
 
 /* field_offset, field_base and field_table: each thread adds 1 to a counter of its own, looking it up each time,
@@ -116,7 +117,8 @@ static weft_word drive_world_stop(struct job *job)
         has_run = !count;
         MUST(weft_world_resume(job->runtime));
         while (!has_run)
-            sched_yield();
+            if (!weft_sim_spend(WEFT_US)) /* a simulation must be told that time passes */
+                sched_yield();
     }
     job_stop(job);
     is_over = true;

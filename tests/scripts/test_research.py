@@ -12,7 +12,7 @@ REFUSED = "not available in this kind of runtime"
 
 def simulate(workload: str, seed: int, log, policy: str = "default", caps: int = 4, status: int | None = 0):
     ops = {"skynet": 4**4, "parked": 4}.get(workload, 200)
-    return run(WORKLOADS, workload, caps, 4, ops, status=status,
+    return run(WORKLOADS, workload, caps, 4, ops, status=status, timeout=20,
                env={"WEFT_SEED": str(seed), "WEFT_EVENTLOG": str(log), "WEFT_POLICY": policy})
 
 
