@@ -84,7 +84,7 @@ value make_resource(enum type type);
 
 static inline struct resource *resource_of(value v)
 {
-    return (struct resource *)SLOTS(v)[0];
+    return (struct resource *)SLOTS(v)[0]; /* NOLINT(*NullDereference): callers check its type */
 }
 
 /* syntax.c */

@@ -98,7 +98,7 @@ void print(FILE *out, value v, int depth)
     if (v & 1) {
         fprintf(out, "%" PRIdPTR, integer_of(v));
     } else if (is(v, SYMBOL)) {
-        fputs((char *)SLOTS(v)[NAME], out);
+        fputs((char *)SLOTS(v)[NAME], out); /* NOLINT(*NullDereference): is() has excluded NIL */
     } else if (v && (!is(v, PAIR) || depth > DEEPEST)) {
         fputs(is(v, PAIR) ? "..." : is(v, BOX) ? "<mvar>" : is(v, THREAD) ? "<thread>" : "<function>", out);
     } else {
