@@ -78,10 +78,11 @@ struct cap_watch {
 
 /* See Note [Stealing must pay]. */
 struct stint {
-    weft_ns began; /* when it last stole from a capability that was switching fast, or 0 */
+    weft_ns began; /* when it stole, or 0 if it has run dry since */
     weft_ns reviewed;
     uint64_t collisions; /* the capability's count at the last review */
     unsigned victim;
+    bool from_fast;
     bool retreats; /* the worker's loop is to give its threads back */
 };
 

@@ -88,7 +88,7 @@ struct weft_runtime {
     /* Hints among idle capabilities; see core/idle.c. */
     _Alignas(CACHE_LINE) _Atomic unsigned searching;
     atomic_bool source_is_watched;
-    _Atomic weft_ns calm_until, calm_time;
+    _Atomic weft_ns calm_until, crowded_until, calm_time;
 
     _Atomic uint32_t era;
     _Atomic weft_ns next_era;

@@ -3,10 +3,11 @@
  * Note [Stealing must pay]
  * ~~~~~~~~~~~~~~~~~~~~~~~~
  * A steal ends the victim's solo, and makes every line that the two then share cost more than a switch.
- * That is worth it behind a thread that runs for microseconds, so such work is always taken. Where threads
- * switch fast it may be: a tree of forks pays, a crowd around one channel does not. So the thief tries, and
- * looks at what came of it. If it soon ran dry, fast work is left alone for a time that doubles with each
- * failure. If it keeps colliding with others at gates, it first hands its threads back. */
+ * That is worth it behind a thread that runs for microseconds. Where threads switch fast it may be: a tree of
+ * forks pays, a crowd around one channel does not. So the thief tries, and looks at what came of it. If it
+ * soon ran dry, fast work is left alone for a time that more than doubles with each failure. If it keeps colliding with
+ * others at gates, it hands its threads back, and for that time takes work only from behind a thread that
+ * passes no safepoints. */
 #include "core/switch.h"
 
 #define PATIENCE (3 * WEFT_US)     /* how long work must have waited */
@@ -52,7 +53,9 @@ struct search weft__look_for_victim(weft_cap *cap, weft_ns *now)
     bool overdue = policy->overdue ? policy->overdue(other->policy_state, glance) : cap_has_queued(other);
     bool unserved = peek(&other->attention) & ATTEND_INBOX || peek(&other->timers.due) <= began;
     overdue &= weft__policy_lets_go(other);
-    bool robs = is_fast ? overdue && *now >= peek(&cap->rt->calm_until) : overdue || unserved;
+    bool is_crowded = *now < peek(&cap->rt->crowded_until) && !(peek(&other->attention) & ATTEND_TICK);
+    bool robs =
+        is_fast ? overdue && *now >= peek(&cap->rt->calm_until) : (overdue && !is_crowded) || unserved;
     return (struct search){robs ? other : NULL, is_fast};
 }
 
@@ -91,8 +94,8 @@ bool weft__steal(weft_cap *cap, struct search found)
     bump(&cap->steals_tried, 1);
     bump(&cap->steals_won, count != 0);
     bump(&cap->threads_stolen, count);
-    if (found.is_fast)
-        cap->stint = (struct stint){now, now, cap->collisions, victim->index, false};
+    if (count || found.is_fast)
+        cap->stint = (struct stint){now, now, cap->collisions, victim->index, .from_fast = found.is_fast};
     if (count)
         weft__offer_help(cap->rt, now);
     return count;
@@ -101,11 +104,10 @@ bool weft__steal(weft_cap *cap, struct search found)
 static void record_verdict(weft_cap *cap, weft_ns now, bool paid)
 {
     weft_runtime *rt = cap->rt;
-    weft_ns calm = paid ? 0 : 2 * peek(&rt->calm_time) + SHORTEST_CALM;
+    weft_ns calm = paid ? 0 : 2 * peek(&rt->calm_time) + SHORTEST_CALM + (now - cap->stint.reviewed);
     calm = calm < LONGEST_CALM ? calm : LONGEST_CALM;
     poke(&rt->calm_time, calm);
     poke(&rt->calm_until, now + calm);
-    cap->stint.began = 0;
 }
 
 static bool collides_too_often(const weft_cap *cap, weft_ns now)
@@ -116,8 +118,9 @@ static bool collides_too_often(const weft_cap *cap, weft_ns now)
 
 void weft__stint_end(weft_cap *cap, weft_ns now)
 {
-    if (cap->stint.began)
+    if (cap->stint.began && cap->stint.from_fast)
         record_verdict(cap, now, now - cap->stint.began >= WORTHWHILE && !collides_too_often(cap, now));
+    cap->stint.began = 0;
 }
 
 void weft__stint_review(weft_cap *cap, weft_ns now)
@@ -126,6 +129,8 @@ void weft__stint_review(weft_cap *cap, weft_ns now)
     if (stint->began && now - stint->reviewed >= WORTHWHILE) {
         if (collides_too_often(cap, now)) {
             record_verdict(cap, now, false);
+            poke(&cap->rt->crowded_until, peek(&cap->rt->calm_until));
+            stint->began = 0;
             stint->retreats = true;
             cap_raise(cap, ATTEND_PREEMPT);
         }
