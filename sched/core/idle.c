@@ -122,11 +122,12 @@ static bool give_up(weft_cap *cap)
 
 static weft_ns next_alarm(weft_cap *cap)
 {
-    weft_ns due = peek(&cap->timers.due), earliest = cap->alarm + SHORTEST_ALARM_GAP;
+    weft_ns due = peek(&cap->timers.due);
     if (due == NEVER)
         return NEVER;
     bool has_rung = cap->alarm <= cap_now(cap);
-    return cap->alarm = has_rung && due < earliest ? earliest : due;
+    weft_ns earliest = has_rung ? cap->alarm + SHORTEST_ALARM_GAP : 0;
+    return cap->alarm = due < earliest ? earliest : due;
 }
 
 static bool rest(weft_cap *cap, bool asks)
