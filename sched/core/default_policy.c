@@ -24,6 +24,14 @@ weft_link *weft__default_pick_contested(struct default_queues *queues)
     return weft_queue_pop_front(&queues->woken);
 }
 
+/* As many turns as the woken have just had, or threads that keep spawning would build up a backlog. Taking
+ * the newest keeps a tree of forks narrow. */
+static void promote_newest(struct default_queues *queues)
+{
+    for (unsigned i = 0; i < WEFT_PICKS_PER_REVIEW && !weft_queue_is_empty(&queues->fresh); i++)
+        weft_queue_push_back(&queues->woken, weft_queue_pop_back(&queues->fresh));
+}
+
 static void prefetch_if_long(const weft_queue *queue)
 {
     if (weft_queue_length(queue) < LONG_QUEUE)
@@ -36,8 +44,11 @@ static void prefetch_if_long(const weft_queue *queue)
 static void review(void *state)
 {
     struct default_queues *queues = state;
-    if (queues->fresh.removed == queues->fresh_at_review || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
+    bool fresh_were_passed_over = queues->fresh.removed == queues->fresh_at_review;
+    if (fresh_were_passed_over || ++queues->reviews % REVIEWS_PER_PROMOTION == 0)
         promote_oldest(queues, &queues->fresh);
+    if (fresh_were_passed_over)
+        promote_newest(queues);
     if (queues->yielded.removed == queues->yielded_at_review)
         promote_oldest(queues, &queues->yielded);
     else

@@ -212,3 +212,33 @@ WEFT_TEST(long_threads_spawned_by_one_thread_run_on_every_capability)
     REQUIRE_EQ(sum, test_caps * (test_caps - 1) / 2);
     free(threads);
 }
+
+static size_t children_started;
+
+static weft_word count_start(weft_word unused)
+{
+    (void)unused;
+    return children_started++;
+}
+
+/* Returns the most children that were ever waiting to start. */
+static weft_word spawn_at_each_hand_off(weft_word rounds)
+{
+    weft_tid partner = spawn(echo, NULL);
+    size_t backlog = 0;
+    for (size_t spawned = 1; spawned <= rounds; spawned++) {
+        REQUIRE_OK(weft_spawn(count_start, 0, NULL, NULL));
+        put(&ping, true);
+        take(&pong);
+        if (spawned - children_started > backlog)
+            backlog = spawned - children_started;
+    }
+    put(&ping, false);
+    join(partner);
+    return backlog;
+}
+
+HOST_TEST(a_ping_pong_pair_that_keeps_spawning_builds_up_no_backlog)
+{
+    REQUIRE(run_once((weft_config){.caps = 1}, spawn_at_each_hand_off, (void *)20000) < 1000);
+}
