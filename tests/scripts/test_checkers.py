@@ -1,5 +1,7 @@
 """A user's checkers, on the library as it is shipped: they find the user's bugs, and nothing else."""
 import re
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ PLANTED = ROOT / "tests/scripts/data/planted.c"
 RANDOM_PROGRAMS = [ROOT / "tests/harness.c", *(ROOT / f"tests/trust/{name}.c" for name in
                    ("random", "program", "offers", "deeds", "composites", "outside"))]
 VALGRIND = ["valgrind", "-q", "--error-exitcode=99", "--fair-sched=yes"]
+LEAK_CHECK = [*VALGRIND, "--leak-check=full"]
+ARGUMENTS = {"lisp": [ROOT / "examples/lisp/tour.lisp"], "lua": [ROOT / "examples/lua/crowd.lua"], "makespan": [2]}
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -40,8 +44,26 @@ def test_valgrind_reports_an_overflow_in_a_thread(tmp_path: Path) -> None:
 
 
 def test_random_programs_run_clean_under_valgrind() -> None:
-    done = run(*VALGRIND, "--leak-check=full", BUILD / "tests/trust", env={"CK_RUN_CASE": "soak"})
+    done = run(*LEAK_CHECK, BUILD / "tests/trust", env={"CK_RUN_CASE": "soak"})
     assert not done.stderr
+
+
+@pytest.mark.parametrize("example", sorted({path.stem for path in (ROOT / "examples").iterdir()} - {"echo"}))
+def test_example_runs_clean_under_valgrind(example: str) -> None:
+    run(*LEAK_CHECK, BUILD / "examples" / example, *ARGUMENTS.get(example, []), env={"WEFT_CAPS": "2"})
+
+
+def test_the_echo_server_runs_clean_under_valgrind() -> None:
+    with subprocess.Popen([*LEAK_CHECK, BUILD / "examples/echo"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(re.findall(r"\d+", server.stdout.readline())[-1])
+            with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
+                client.sendall(b"x")
+                assert client.recv(1) == b"x"
+                server.terminate()
+                assert server.wait(60) == 0
+        finally:
+            server.kill()
 
 
 def instructions(tmp_path: Path, workload: str, threads: int) -> int:
