@@ -10,7 +10,7 @@
 
 #include "system.h"
 
-enum { CROWD = 70 / SLOWDOWN, WIDE = 40 };
+enum { CROWD = 70 / SLOWDOWN, WIDE = 40, KINDS_OF_RUNTIME = 4 };
 
 static atomic_long errors;
 
@@ -196,15 +196,18 @@ static weft_word spawn_one_each(weft_word unused)
     return unused;
 }
 
+static weft_config kind_of_runtime(unsigned kind)
+{
+    return (weft_config){.caps = kind, .hosted = kind == 0, .eventlog = kind == 2 ? "/dev/null" : NULL};
+}
+
 HOST_TEST(a_thousand_runtimes_leave_nothing_behind)
 {
-    weft_config configs[] = {
-        {.caps = 1}, {.caps = 3}, {.hosted = true}, {.caps = 2, .eventlog = "/dev/null"}};
-    for (size_t i = 0; i < COUNT_OF(configs); i++)
-        run_once(configs[i], spawn_one_each, NULL);
+    for (size_t i = 0; i < KINDS_OF_RUNTIME; i++)
+        run_once(kind_of_runtime(i), spawn_one_each, NULL);
     struct holdings before = system_holdings();
     for (size_t i = 0; i < test_scaled(1000); i++)
-        run_once(configs[i % COUNT_OF(configs)], spawn_one_each, NULL);
+        run_once(kind_of_runtime(i % KINDS_OF_RUNTIME), spawn_one_each, NULL);
     require_holdings(before);
 }
 

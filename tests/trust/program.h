@@ -71,7 +71,7 @@ struct actor {
     struct tally tally;
 };
 
-struct program {
+struct program { /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by topic */
     weft_runtime *rt;
     unsigned caps, actor_count, deadlocks;
     uint64_t seed, random;
@@ -150,7 +150,7 @@ void audit_offers(struct program *program);
 void note_throw(struct actor *target, weft_word token, int status);
 
 /* deeds.c */
-weft_word child(weft_word program); /* counts itself out of `children` */
+weft_word child(weft_word arg); /* counts itself out of the program's `children` */
 weft_step_next child_step(weft_step *step);
 void resize(struct actor *actor);
 enum { CHILD_RESULT = 7, CHILD_EXCEPTION = 11 };
