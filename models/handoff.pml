@@ -55,7 +55,7 @@ scheduling:
     :: attend_inbox -> /* deliver_caller() */
        attend_inbox = false;
        do
-       :: d_step { inbox -> inbox--; queue++ }; d_step { assert(long_foreign_calls); long_foreign_calls-- }
+       :: d_step { inbox -> inbox--; assert(long_foreign_calls); long_foreign_calls-- }; queue++
        :: else -> break
        od
     :: queue && calls_made < 4 ->

@@ -88,6 +88,8 @@ inline stop_and_resume()
     :: else ->
        atomic { world_stopped = true; stopper = me };
        pause_caps();
+       UNLOCK(runtime_lock); /* spin_for_laggards() */
+       LOCK(runtime_lock);
        do
        :: active_count > (me != OUTSIDER) && !timed_out -> await_change(has_deadline, timed_out)
        :: else -> break

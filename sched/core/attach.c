@@ -59,6 +59,7 @@ void weft__host_park(weft_runtime *rt)
     weft_cap *cap = rt->caps[0];
     eventfd_read(rt->bell, &(eventfd_t){0});
     poke(&cap->parker.bell, rt->bell);
+    annotate_release(&cap->parker);
     atomic_exchange(&cap->parker.state, PARKER_ON_BELL);
     if (cap_has_work(cap, 0))
         cap_nudge(cap, 0);
@@ -80,6 +81,7 @@ int weft__source_install(weft_runtime *rt, struct event_source *source)
     int error = open_bell(rt);
     if (error || (error = show_to_host(rt, source->fd)))
         return error;
+    annotate_release(source);
     atomic_store_explicit(&rt->source, source, memory_order_release); /* pairs with event_source() */
     return 0;
 }

@@ -92,6 +92,8 @@ static bool sleep_until(weft_cap *cap, weft_ns until, bool may_help)
     weft_runtime *rt = cap->rt;
     struct event_source *source = event_source(rt);
     bool watches = may_help && source && !atomic_exchange(&rt->source_is_watched, true);
+    if (watches)
+        annotate_acquire(source);
     bump(&cap->sleeps, 1);
     poke(&cap->asleep, may_help);
     const struct watch watch = {watches ? source->fd : -1, watches ? rt->bell : -1};

@@ -81,6 +81,7 @@ static struct label *find_or_add(weft_runtime *rt, const char *text, size_t leng
     if ((label = allocate(&rt->allocator, size_of_label(length), _Alignof(struct label)))) {
         *label = (struct label){.hash = hash, .length = length};
         memcpy(label->text, text, length + 1);
+        annotate_release(label); /* to a census */
         push(bucket, label);
         rt->labels.count++;
     }

@@ -57,6 +57,7 @@ void weft__observe_run(weft_cap *cap, struct thread *t)
 void weft__observe_stop(weft_cap *cap, struct thread *t)
 {
     call_pause_hook(&cap->rt->hooks, t);
+    annotate_release(&cap->foreign_call); /* to a worker that takes the capability over */
     if (unlikely(cap->rt->tracer.counters))
         weft__count_stop(cap, t);
     if (traces_threads(cap))

@@ -85,6 +85,7 @@ static NOINLINE weft_census_group *add_group(struct tally *tally, struct key key
     if (key.label) {
         if (!(label = allocate(&tally->rt->allocator, key.label->length + 1, 1)))
             return NULL;
+        annotate_acquire((void *)key.label);
         memcpy(label, key.label->text, key.label->length + 1);
     }
     weft_census_group *group = &tally->groups[tally->count++];

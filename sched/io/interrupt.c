@@ -112,7 +112,9 @@ static void interrupt(struct call *call, int error)
 
 static void disown(struct call *call)
 {
+    annotate_release(&call->owners);
     if (atomic_fetch_sub(&call->owners, 1) == 1) {
+        annotate_acquire(&call->owners);
         pthread_mutex_destroy(&call->lock);
         release(&current_cap()->rt->allocator, call, sizeof *call);
     }

@@ -34,12 +34,15 @@ static void dispatch(struct event_source *source, weft_cap *cap)
 {
     struct poller *poller = CONTAINER_OF(source, struct poller, source);
     struct epoll_event **batch = &poller->batches[cap->index], single;
+    annotate_acquire(source);
+    annotate_acquire(batch); /* a visitor may have used it last */
     if (unlikely(!*batch))
         *batch = allocate(&cap->rt->allocator, BATCH_SIZE, CACHE_LINE);
     struct epoll_event *events = *batch ? *batch : &single;
     int count = epoll_wait(source->fd, events, *batch ? BATCH : 1, 0);
     for (int i = 0; i < count; i++)
         deliver(cap, poller, &events[i]);
+    annotate_release(batch);
 }
 
 /* Nothing else is active, so this needs no lock. A record is popped at most once for each wait. */

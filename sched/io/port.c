@@ -40,6 +40,7 @@ static void destroy_harbour(weft_runtime *rt, struct attachment *attachment)
         atomic_fetch_or(&port->state, PORT_CUT_OFF | PORT_CLOSED);
         for (unsigned turns = 0; atomic_load(&port->state) & CALLS;)
             weft__back_off(&turns);
+        annotate_acquire(&port->state);
     }
     for (weft_port *port = harbour->ports, *next; port; port = next) {
         next = port->next;
@@ -95,6 +96,7 @@ int weft_port_create(weft_runtime *rt, weft_port **out)
 
 int weft__port_leave(weft_port *port, int result)
 {
+    annotate_release(&port->state);
     atomic_fetch_sub(&port->state, ONE_CALL);
     return result;
 }

@@ -25,6 +25,7 @@ static const uint32_t interest_in[DIRECTIONS] = {EPOLLIN | EPOLLPRI | EPOLLRDHUP
 static int control(struct descriptor *descriptor, int operation)
 {
     struct epoll_event event = {descriptor->interest | EPOLLET, {.ptr = descriptor}};
+    annotate_acquire(&descriptor->poller->source);
     return epoll_ctl(descriptor->poller->source.fd, operation, descriptor->fd, &event) ? WEFT_ERRNO(errno)
                                                                                        : 0;
 }

@@ -14,6 +14,8 @@
 
 #include "os/sanitizer.h"
 
+#include "os/sanitizer.h"
+
 enum { TIMER_SLACK_NS = 1000, SPINS_BEFORE_YIELDING = 100 };
 
 static _Thread_local int original_slack;
@@ -86,6 +88,7 @@ static bool native_park(struct platform *platform, struct parker *parker, weft_n
     struct timespec timeout;
     if (watch) {
         poke(&parker->bell, watch->bell);
+        annotate_release(parker);
         readable = begin_park(parker, PARKER_ON_BELL) && sleep_on_watch(watch, until);
     } else if (begin_park(parker, PARKER_ON_FUTEX)) {
         /* ThreadSanitizer defers a handler until the call returns, and SA_RESTART resumes only an endless one. */
@@ -101,10 +104,12 @@ static void native_unpark(struct platform *platform, struct parker *parker)
 {
     (void)platform;
     uint32_t was = atomic_exchange(&parker->state, PARKER_NOTIFIED);
-    if (was == PARKER_ON_FUTEX)
+    if (was == PARKER_ON_FUTEX) {
         syscall(SYS_futex, &parker->state, FUTEX_WAKE_PRIVATE, 1);
-    else if (was == PARKER_ON_BELL)
+    } else if (was == PARKER_ON_BELL) {
+        annotate_acquire(parker);
         eventfd_write(peek(&parker->bell), 1);
+    }
 }
 
 static weft_ns native_spin(struct platform *platform, weft_ns until)

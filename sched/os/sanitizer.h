@@ -34,6 +34,8 @@ static inline bool has_thread_sanitizer(void)
     return __tsan_switch_to_fiber;
 }
 
+/* In a plain build ThreadSanitizer sees weft's calls of the C library, which allocate, free and use descriptors,
+ * but not the atomics that order them. These two stand beside such atomics. */
 static inline void annotate_acquire(void *address)
 {
     if (__builtin_expect(has_thread_sanitizer(), 0))

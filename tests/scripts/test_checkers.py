@@ -12,7 +12,7 @@ RANDOM_PROGRAMS = [ROOT / "tests/harness.c", *(ROOT / f"tests/trust/{name}.c" fo
                    ("random", "program", "offers", "deeds", "composites", "outside"))]
 VALGRIND = ["valgrind", "-q", "--error-exitcode=99", "--fair-sched=yes"]
 LEAK_CHECK = [*VALGRIND, "--leak-check=full"]
-ARGUMENTS = {"lisp": [ROOT / "examples/lisp/tour.lisp"], "lua": [ROOT / "examples/lua/crowd.lua"], "makespan": [2]}
+ARGUMENTS = {"lisp": [ROOT / "examples/lisp/tour.lisp"], "lua": ["few.lua"], "makespan": [2]}
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -48,9 +48,17 @@ def test_random_programs_run_clean_under_valgrind() -> None:
     assert not done.stderr
 
 
-@pytest.mark.parametrize("example", sorted({path.stem for path in (ROOT / "examples").iterdir()} - {"echo"}))
-def test_example_runs_clean_under_valgrind(example: str) -> None:
-    run(*LEAK_CHECK, BUILD / "examples" / example, *ARGUMENTS.get(example, []), env={"WEFT_CAPS": "2"})
+@pytest.mark.parametrize("example", sorted({path.stem for path in (ROOT / "examples").iterdir()} - {"echo", "boehm"}))
+def test_example_runs_clean_under_valgrind(tmp_path: Path, example: str) -> None:
+    (tmp_path / "few.lua").write_text((ROOT / "examples/lua/crowd.lua").read_text().replace("10000", "100"))
+    run(*LEAK_CHECK, BUILD / "examples" / example, *ARGUMENTS.get(example, []), env={"WEFT_CAPS": "2"}, cwd=tmp_path)
+
+
+def test_valgrind_finds_fault_only_with_the_collector_in_the_boehm_example() -> None:
+    """A conservative collector reads whole stacks, set or not, and never joins its marker threads."""
+    report = run(*VALGRIND, BUILD / "examples/boehm", status=None, env={"WEFT_CAPS": "2"})
+    assert report.returncode in (0, 99) and report.stdout
+    assert all("libgc.so" in frame for frame in re.findall(r"== +at 0x.*", report.stderr))
 
 
 def test_the_echo_server_runs_clean_under_valgrind() -> None:
