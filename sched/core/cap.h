@@ -123,7 +123,8 @@ struct weft_cap { /* NOLINT(clang-analyzer-optin.performance.Padding): it keeps 
     struct event_buffer *trace; /* NULL unless tracing; see trace_buffer() */
     struct cap_tracing tracing;
     weft_ns next_poll, next_tick, alarm;
-    unsigned countdown; /* of safepoints, for ATTEND_COUNT */
+    _Atomic weft_ns ran_dry; /* when it last did, unless it then found work for two; a hint to others */
+    unsigned countdown;      /* of safepoints, for ATTEND_COUNT */
     uint64_t random;
     uint64_t collisions; /* times that it found a gate locked */
     struct stint stint;

@@ -86,12 +86,25 @@ static struct search search(weft_cap *cap)
     return found;
 }
 
+/* One that keeps running dry, and finds a single event each time, would only have its events snatched by a sleeper. If it
+ * goes to sleep it sees this one inactive, and watches; if it gets busy, the monitor wakes this one. */
+static bool another_keeps_polling(const weft_cap *cap)
+{
+    weft_ns recently = cap_now(cap) - SEARCH_TIME;
+    FOR_EACH_CAP (other, cap->rt)
+        if (peek(&other->active) && peek(&other->ran_dry) > recently &&
+            !(peek(&other->attention) & ATTEND_DISABLED))
+            return true;
+    return false;
+}
+
 /* One sleeper at a time watches the event source. Returns whether that has something to say. */
 static bool sleep_until(weft_cap *cap, weft_ns until, bool may_help)
 {
     weft_runtime *rt = cap->rt;
     struct event_source *source = event_source(rt);
-    bool watches = may_help && source && !atomic_exchange(&rt->source_is_watched, true);
+    bool watches =
+        may_help && source && !another_keeps_polling(cap) && !atomic_exchange(&rt->source_is_watched, true);
     if (watches)
         annotate_acquire(source);
     bump(&cap->sleeps, 1);
@@ -167,7 +180,9 @@ static bool find_work(weft_cap *cap, bool *saw_fast)
     weft__stint_end(cap, now);
     cap->next_poll = 0;
     weft__do_chores(cap, now);
-    if (cap_has_queued(cap))
+    size_t found_here = cap->rt->policy->length(cap->policy_state);
+    poke(&cap->ran_dry, found_here > 1 ? 0 : now);
+    if (found_here)
         return true;
     if (cap->rt->hosted) {
         weft__stacks_trim(cap->rt, now);
