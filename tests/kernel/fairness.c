@@ -1,4 +1,6 @@
 /* No runnable thread starves, whatever the others do. A failure here is a test that never ends. */
+#include <weft/policy.h>
+
 #include "kernel/support.h"
 
 static atomic_bool stop;
@@ -240,5 +242,6 @@ static weft_word spawn_at_each_hand_off(weft_word rounds)
 
 HOST_TEST(a_ping_pong_pair_that_keeps_spawning_builds_up_no_backlog)
 {
-    REQUIRE(run_once((weft_config){.caps = 1}, spawn_at_each_hand_off, (void *)20000) < 1000);
+    weft_config config = {.caps = 1, .policy = weft_policy_named("default")};
+    REQUIRE(run_once(config, spawn_at_each_hand_off, (void *)20000) < 1000);
 }
