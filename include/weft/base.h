@@ -10,10 +10,17 @@
 #define WEFT_VERSION "0.1.0"
 #define WEFT_ABI 1 /* rises whenever a public struct changes its layout */
 
-#ifdef __cplusplus
-#define WEFT_API extern "C" __attribute__((visibility("default")))
+/* A jump through the procedure linkage table would add a tenth to a channel's send. */
+#if __has_attribute(noplt)
+#define WEFT_EXPORTED __attribute__((visibility("default"), noplt))
 #else
-#define WEFT_API __attribute__((visibility("default")))
+#define WEFT_EXPORTED __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+#define WEFT_API extern "C" WEFT_EXPORTED
+#else
+#define WEFT_API WEFT_EXPORTED
 #endif
 
 /* Marks a safepoint: a call that may switch threads and raise a throw, so its result matters.

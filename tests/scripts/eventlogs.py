@@ -1,4 +1,4 @@
-"""For the eventlog tests: the `weft` command, ghc-events, and logs made by hand from the format's description."""
+"""For the eventlog tests: the `weft` command, ghc-events, and logs built from the format's description."""
 import json
 import re
 import struct
