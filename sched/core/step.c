@@ -48,7 +48,8 @@ INLINE bool begin_wait(weft_cap *cap, struct thread *self, const weft_step *step
     if (unlikely(!step->kind))
         return fail(self, WEFT_EINVAL);
     if (step->deadline.at != NEVER)
-        return weft__select_begin(cap, &(weft_clause){step->kind, step->object, step->word, NULL, 0}, 1, step->deadline, NULL);
+        return weft__select_begin(cap, &(weft_clause){step->kind, step->object, step->word, NULL, 0}, 1,
+                                  step->deadline, NULL);
     weft_word word = step->word;
     int status = wait_begin(cap, step->kind, step->object, &word, true);
     if (status == WEFT_MUST_WAIT)

@@ -33,7 +33,8 @@ int weft__wait_until(weft_cap *cap, const weft_clause_kind *kind, void *key, wef
                      weft_deadline deadline);
 
 /* wait_for(), out of line and for any kind. */
-int weft__wait_for(void *key, weft_word word, weft_word *out, weft_deadline deadline, const weft_clause_kind *kind);
+int weft__wait_for(void *key, weft_word word, weft_word *out, weft_deadline deadline,
+                   const weft_clause_kind *kind);
 
 /* core/throw.c */
 
@@ -155,24 +156,24 @@ INLINE int wait_for(weft_cap *cap, const weft_clause_kind *kind, void *key, weft
 
 /* Define name(gate, word, out, deadline), which is wait_for() in three parts, so that the shortest needs no
  * stack frame: the capability is solo and nobody waits in the other queue, so the attempt calls nothing. */
-#define DEFINE_WAIT(name, kind) \
+#define DEFINE_WAIT(name, kind)                                                                          \
     static NOINLINE int name##_inside(void *key, weft_word word, weft_word *out, weft_deadline deadline, \
-                                       weft_cap *cap) \
-    { \
-        return wait_one(cap, &(kind), key, word, out, deadline); \
-    } \
-    INLINE int name(weft_gate *gate, weft_word word, weft_word *out, weft_deadline deadline) \
-    { \
-        weft_cap *cap = current_cap(); \
-        uint32_t attention = cap_announce(cap); \
-        if (!safepoint_is_clear(cap, attention & ~ATTEND_SHARED)) \
-            return weft__wait_for(gate, word, out, deadline, &(kind)); \
-        if (likely(!attention && gate) && !gate->queues[!(kind).queue]) { \
-            int status = (kind).attempt(cap, gate, &word); \
-            if (likely(status != WEFT_MUST_WAIT)) \
-                return wait_finish(cap, status, word, out); \
-        } \
-        return name##_inside(gate, word, out, deadline, cap); \
+                                      weft_cap *cap)                                                     \
+    {                                                                                                    \
+        return wait_one(cap, &(kind), key, word, out, deadline);                                         \
+    }                                                                                                    \
+    INLINE int name(weft_gate *gate, weft_word word, weft_word *out, weft_deadline deadline)             \
+    {                                                                                                    \
+        weft_cap *cap = current_cap();                                                                   \
+        uint32_t attention = cap_announce(cap);                                                          \
+        if (!safepoint_is_clear(cap, attention & ~ATTEND_SHARED))                                        \
+            return weft__wait_for(gate, word, out, deadline, &(kind));                                   \
+        if (likely(!attention && gate) && !gate->queues[!(kind).queue]) {                                \
+            int status = (kind).attempt(cap, gate, &word);                                               \
+            if (likely(status != WEFT_MUST_WAIT))                                                        \
+                return wait_finish(cap, status, word, out);                                              \
+        }                                                                                                \
+        return name##_inside(gate, word, out, deadline, cap);                                            \
     }
 
 #endif
