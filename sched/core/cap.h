@@ -86,7 +86,7 @@ struct stint {
     bool retreats; /* the worker's loop is to give its threads back */
 };
 
-struct weft_cap { /* NOLINT(clang-analyzer-optin.performance.Padding): it keeps writers' lines apart */
+struct weft_cap {
     _Atomic uint32_t attention;
     _Atomic uint8_t presence;
     _Atomic uint8_t on_push; /* enum diversion; a hint */

@@ -24,7 +24,7 @@ int weft_current_cap(void)
 int weft_cap_count(void)
 {
     const weft_runtime *rt = current_cap()->rt;
-    return rt ? (int)peek(&rt->enabled_caps) : WEFT_ECONTEXT;
+    return rt ? (int)enabled_caps(rt) : WEFT_ECONTEXT;
 }
 
 static int read_state(weft_cap *cap, void *object, weft_word *out)

@@ -43,7 +43,7 @@ static unsigned destination_of(weft_cap *cap, struct thread *t, weft_cause cause
     if (state_is_pinned(&t->state))
         return t->home;
     unsigned to = policy->place ? policy->place(cap->policy_state, &t->link, cause, cap->index) : cap->index;
-    return to == cap->index || to < peek(&cap->rt->enabled_caps) ? to : cap->index;
+    return to == cap->index || to < enabled_caps(cap->rt) ? to : cap->index;
 }
 
 /* A thread that this capability is about to run is not worth a system call. */

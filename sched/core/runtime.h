@@ -70,7 +70,7 @@ struct weft_runtime {
 
     /* Capabilities are only ever added, so walking them needs no lock. */
     _Atomic unsigned cap_count;
-    _Atomic unsigned enabled_caps; /* the first so many run threads; a hint outside the lock */
+    _Atomic unsigned enabled_caps; /* the first so many run threads */
     weft_cap *caps[WEFT_MAX_CAPS];
     pthread_mutex_t resize_lock;
 
@@ -122,6 +122,12 @@ struct weft_runtime {
 INLINE unsigned cap_count(const weft_runtime *rt)
 {
     return atomic_load_explicit(&rt->cap_count, memory_order_acquire);
+}
+
+/* Acquire: likewise, for an index that is checked against this. Pairs with the store in enable_first(). */
+INLINE unsigned enabled_caps(const weft_runtime *rt)
+{
+    return atomic_load_explicit(&rt->enabled_caps, memory_order_acquire);
 }
 
 #define FOR_EACH_CAP(cap, rt)                                                                          \

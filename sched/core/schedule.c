@@ -54,7 +54,7 @@ static struct thread *choose(weft_cap *cap)
     if (attention & ATTEND_STOP)
         return NULL;
     if (attention & ATTEND_DISABLED) {
-        unsigned to = cap->index % peek(&cap->rt->enabled_caps);
+        unsigned to = cap->index % enabled_caps(cap->rt);
         if (to != cap->index) {
             send_queue_away(cap, to);
             return NULL; /* a pick may do chores, and so find more */

@@ -74,7 +74,7 @@ int weft__birth_options(weft_runtime *rt, struct birth *birth, const weft_spawn_
         return 0;
     if (opts->stack_size > WEFT_MAX_STACK)
         return weft__fail(WEFT_ELIMIT, "a stack may have at most %zu bytes", WEFT_MAX_STACK);
-    if (opts->pinned && opts->cap >= peek(&rt->enabled_caps))
+    if (opts->pinned && opts->cap >= enabled_caps(rt))
         return weft__fail(WEFT_EINVAL, "there is no capability %u", opts->cap);
     birth->stack_class = opts->stack_size ? weft__stack_class_of(opts->stack_size) : 0;
     birth->pinned = opts->pinned;

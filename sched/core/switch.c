@@ -127,7 +127,7 @@ static int move_to(unsigned to, bool stays)
     int error = safepoint(&cap, NULL, NULL);
     if (error)
         return error;
-    if (to >= peek(&cap->rt->enabled_caps))
+    if (to >= enabled_caps(cap->rt))
         return kernel_leave(cap, WEFT_EINVAL);
     if (to != cap->index && !cap->may_block)
         return kernel_leave(cap, WEFT_ECONTEXT);

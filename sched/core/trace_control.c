@@ -134,7 +134,7 @@ static int start(weft_runtime *rt, const char *path, weft_trace_opts opts)
     int error = weft__eventlog_open(&config, &log);
     if (error)
         return error == WEFT_ETRACE ? cannot_write(path, WEFT_ERRNO(errno)) : error;
-    weft__eventlog_set_caps(log, peek(&rt->enabled_caps)); /* it only disables, which cannot fail */
+    weft__eventlog_set_caps(log, enabled_caps(rt)); /* it only disables, which cannot fail */
     describe(log, rt->tracer.counters, opts.classes);
     install(rt, log, opts);
     return 0;
