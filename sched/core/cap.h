@@ -184,6 +184,12 @@ INLINE uint32_t cap_enter(weft_cap *cap)
     return unlikely(attention & ATTEND_AT_ENTRY) ? weft__cap_admit(cap) : attention;
 }
 
+/* For assertions: someone is inside its kernel, by entry or by visit. */
+INLINE bool cap_is_held(const weft_cap *cap)
+{
+    return peek(&cap->presence) == PRESENCE_INSIDE || peek(&cap->attention) & ATTEND_VISIT;
+}
+
 /* Release, in both: what was done inside. Pairs with the loads in weft__visit_begin(). */
 INLINE void cap_leave(weft_cap *cap)
 {

@@ -64,6 +64,7 @@ INLINE void gate_release(weft_gate *gate)
 /* See Note [Solo]. */
 INLINE void gate_lock(weft_cap *cap, weft_gate *gate)
 {
+    ASSERT(cap_is_held(cap));
     if (unlikely(cap->shared) && !gate_try_lock(cap, gate))
         weft__gate_lock_slowly(cap, gate);
 }

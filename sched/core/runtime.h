@@ -41,7 +41,7 @@ struct attachment_kind {
     void (*destroy)(weft_runtime *rt, struct attachment *attachment);   /* when all threads have ended */
     void (*run_ended)(weft_runtime *rt, struct attachment *attachment); /* may be NULL */
 
-    /* If set: show a collector the program's words that it holds. See embed/world.h. */
+    /* If set: show a collector the program's words that it holds. See core/visit.h. */
     void (*visit)(struct attachment *attachment, const weft_visitor *visitor);
 };
 

@@ -59,6 +59,7 @@ INLINE void thread_prefetch(const struct thread *t)
 
 INLINE void make_current(weft_cap *cap, struct thread *t)
 {
+    ASSERT(cap_is_held(cap) && peek(&cap->active) && !(peek(&t->claim) & CLAIM_WAITING));
     cap->current = t;
     poke(&t->on_cpu, true); /* published by whatever next publishes the thread */
     poke(&t->era_ran, peek(&cap->era));

@@ -1,10 +1,9 @@
-/* What the parts of the collectors' interface share, with each other and with containers. */
+/* What the parts of the collectors' interface share. */
 #ifndef WEFT_EMBED_WORLD_H
 #define WEFT_EMBED_WORLD_H
 
-#include <weft/world.h>
-
 #include "core/runtime.h"
+#include "core/visit.h"
 
 /* Returns: 0 if the caller has stopped the world, or else WEFT_ECONTEXT, WEFT_EINVAL or WEFT_EFORKED. */
 int weft__check_stopper(const weft_runtime *rt);
@@ -12,11 +11,5 @@ int weft__check_stopper(const weft_runtime *rt);
 /* A thread whose wait on several clauses is over withdraws from the others only when it runs. Do that now,
  * so that a collector can free their objects. */
 void weft__drop_spent_nodes(struct thread *t);
-
-INLINE void visit_slot(const weft_visitor *visitor, weft_word *slot, weft_slot_kind kind)
-{
-    if (visitor->slot && *slot)
-        visitor->slot(visitor->context, slot, kind);
-}
 
 #endif

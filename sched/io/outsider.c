@@ -7,8 +7,8 @@
  * and the caller must not: the root that took its value may have returned, and now be joining it. So whoever
  * first knows the outcome settles the errand: the proxy, the end of a run, or the caller at its deadline. */
 #include "core/lifetime.h"
+#include "core/visit.h"
 #include "core/wait.h"
-#include "embed/world.h"
 #include "io/port.h"
 #include "os/memory.h"
 

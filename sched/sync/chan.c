@@ -1,8 +1,8 @@
 /* Channels. Receivers wait only while the buffer is empty, and senders only while it is full. */
 #include <weft/chan.h>
 
+#include "core/visit.h"
 #include "core/wait.h"
-#include "embed/world.h"
 #include "os/error.h"
 #include "os/memory.h"
 

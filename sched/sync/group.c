@@ -6,8 +6,8 @@
 #include <weft/group.h>
 
 #include "core/lifetime.h"
+#include "core/visit.h"
 #include "core/wait.h"
-#include "embed/world.h"
 #include "os/memory.h"
 
 enum { CANCELLED = 1, FAILED = 2 }; /* the gate's state */

@@ -1,5 +1,5 @@
 /* A transaction's log: what its body calls. None of it enters the kernel. See Note [Versions]. */
-#include "embed/world.h"
+#include "core/visit.h"
 #include "os/memory.h"
 #include "sync/stm.h"
 

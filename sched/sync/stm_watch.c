@@ -2,8 +2,8 @@
  *
  * A watch joins the watchers of each variable that was read, under the same lock as commits, and only if none
  * has changed. So a commit either comes first and is seen, or comes later and finds the watch. */
+#include "core/visit.h"
 #include "core/wait.h"
-#include "embed/world.h"
 #include "os/memory.h"
 #include "sync/stm.h"
 

@@ -1,8 +1,8 @@
 /* Thunks. The first thread to force one claims it, as GHC black-holes it, and the others wait at its gate. */
 #include "sync/thunk.h"
 
+#include "core/visit.h"
 #include "core/wait.h"
-#include "embed/world.h"
 
 /* A waiter's word: the state that it means to wait in, or this. */
 enum { ANY_OWNER = PHASE_UNEVALUATED };

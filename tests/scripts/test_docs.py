@@ -1,4 +1,4 @@
-"""The manual against the tree: its links lead somewhere, and its reference has every public call."""
+"""What the manual and the notes say of the tree: links, the reference, the layers and the named Notes."""
 import re
 
 from conftest import ROOT
@@ -24,3 +24,16 @@ def test_every_link_leads_to_a_file_and_a_heading():
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], link
+
+
+def test_a_folder_of_the_library_includes_only_from_those_before_it():
+    order = ["os", "arch", "state", "trace", "core", "sync", "io", "embed", "research"]
+    assert sorted(order) == sorted(path.name for path in (ROOT / "sched").iterdir())
+    for source in ROOT.glob("sched/*/*"):
+        for folder in re.findall(r'#include "(\w+)/', source.read_text()):
+            assert order.index(folder) <= order.index(source.parent.name), f"{source} includes from {folder}/"
+
+
+def test_every_note_that_is_cited_exists():
+    text = "\n".join(path.read_text() for path in ROOT.glob("*/*/*.[ch]") if "build" not in path.parts[-3:])
+    assert set(re.findall(r"Note \[([^]\n]+)\]", text)) == set(re.findall(r"Note \[(.+)\]\n \* ~~~", text))

@@ -1,0 +1,15 @@
+/* For whatever holds words of the program's that a collector must see. */
+#ifndef WEFT_CORE_VISIT_H
+#define WEFT_CORE_VISIT_H
+
+#include <weft/world.h>
+
+#include "os/compiler.h"
+
+INLINE void visit_slot(const weft_visitor *visitor, weft_word *slot, weft_slot_kind kind)
+{
+    if (visitor->slot && *slot)
+        visitor->slot(visitor->context, slot, kind);
+}
+
+#endif
