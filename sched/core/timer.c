@@ -41,11 +41,28 @@ static bool first_slot(struct timers *timers, unsigned *queue, uint64_t *start)
     return false;
 }
 
+/* The tick of a slot's first timer, if it has few; else `start`. So a long sleep is not broken for cascades. */
+static uint64_t earliest_in(weft_link *first, uint64_t start)
+{
+    enum { FEW = 16 };
+    uint64_t earliest = UINT64_MAX;
+    weft_link *link = first;
+    for (unsigned seen = 0; seen < FEW; seen++) {
+        uint64_t tick = tick_of((weft_ns)((weft_waiter *)link)->word);
+        earliest = tick < earliest ? tick : earliest;
+        if ((link = link->next) == first)
+            return earliest;
+    }
+    return start;
+}
+
 weft_ns weft__timers_refresh(struct timers *timers)
 {
     unsigned queue;
     uint64_t start;
-    weft_ns due = first_slot(timers, &queue, &start) ? time_of(start) : NEVER;
+    weft_ns due = NEVER;
+    if (first_slot(timers, &queue, &start))
+        due = time_of(queue < TIMER_SLOTS ? start : earliest_in(*gate_queue(&timers->gate, queue), start));
     poke(&timers->due, due);
     return due;
 }
