@@ -30,12 +30,12 @@ static inline const uint8_t *window_at(window *w, uint64_t offset, size_t size, 
 }
 
 /* What a stop code means, in any dialect. Those from STOP_FOREIGN on are blocks. */
-#define STOP_MEANINGS(X)                                                                                \
-    X(HEAP_OVERFLOW, heap_overflow)                                                                     \
-    X(STACK_OVERFLOW, stack_overflow)                                                                   \
-    X(YIELD, yield) X(FINISHED, finished) X(FOREIGN, foreign) X(MVAR, mvar) X(MVAR_READ, mvar_read)     \
-        X(THUNK, thunk) X(READ, read) X(WRITE, write) X(DELAY, delay) X(STM, stm) X(THROW_TO, throw_to) \
-            X(OTHER, other)
+/* clang-format off */
+#define STOP_MEANINGS(X) \
+    X(HEAP_OVERFLOW, heap_overflow) X(STACK_OVERFLOW, stack_overflow) X(YIELD, yield) X(FINISHED, finished) \
+    X(FOREIGN, foreign) X(MVAR, mvar) X(MVAR_READ, mvar_read) X(THUNK, thunk) X(READ, read) X(WRITE, write) \
+    X(DELAY, delay) X(STM, stm) X(THROW_TO, throw_to) X(OTHER, other)
+/* clang-format on */
 
 typedef enum stop_meaning {
 #define STOP_ENUMERATOR(name, key) STOP_##name,

@@ -14,8 +14,6 @@
 
 #include "os/sanitizer.h"
 
-#include "os/sanitizer.h"
-
 enum { TIMER_SLACK_NS = 1000, SPINS_BEFORE_YIELDING = 100 };
 
 static _Thread_local int original_slack;
