@@ -24,11 +24,12 @@ weft_link *weft__default_pick_contested(struct default_queues *queues)
     return weft_queue_pop_front(&queues->woken);
 }
 
-/* As many turns as the woken have just had, or threads that keep spawning would build up a backlog. Taking
- * the newest keeps a tree of forks narrow. */
+/* As many as the woken threads have just spawned, or they would build up a backlog; but no more, as each
+ * takes a stack. Taking the newest keeps a tree of forks narrow. */
 static void promote_newest(struct default_queues *queues)
 {
-    for (unsigned i = 0; i < WEFT_PICKS_PER_REVIEW && !weft_queue_is_empty(&queues->fresh); i++)
+    size_t spawned = queues->fresh.added - queues->spawned_at_review;
+    for (size_t i = 0; i < spawned && i < WEFT_PICKS_PER_REVIEW && !weft_queue_is_empty(&queues->fresh); i++)
         weft_queue_push_back(&queues->woken, weft_queue_pop_back(&queues->fresh));
 }
 
@@ -54,6 +55,7 @@ static void review(void *state)
     else
         prefetch_if_long(&queues->yielded);
     prefetch_if_long(&queues->woken);
+    queues->spawned_at_review = queues->fresh.added;
     queues->fresh_at_review = queues->fresh.removed;
     queues->yielded_at_review = queues->yielded.removed;
 }

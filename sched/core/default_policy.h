@@ -19,6 +19,7 @@ struct default_queues {
     _Atomic uint32_t fresh_epoch; /* changes when the oldest fresh thread does; only a hint */
     uint32_t epoch_at_tick, reviews;
     size_t fresh_at_review, yielded_at_review, yielded_at_streak; /* how many had been removed */
+    size_t spawned_at_review;
     unsigned streak; /* of woken threads that went ahead of the same yielded one */
 };
 

@@ -182,12 +182,11 @@ static struct stack *carve(weft_runtime *rt, unsigned size_class)
     while (class->carving->carved == class->carving->count)
         class->carving = class->carving->next_in_class;
     struct stack_chunk *chunk = class->carving;
-    char *guard = chunk->start + chunk->carved * chunk->stride, *bottom = guard + guard_size();
-    if (rt->stacks.has_guard_regions && !weft__install_guard_region(guard, guard_size()) &&
-        !weft__install_guard_mapping(guard, guard_size()))
-        return NULL;
+    char *bottom = chunk->start + chunk->carved * chunk->stride + guard_size();
     struct stack *stack = &chunk->stacks[chunk->carved++];
-    *stack = (struct stack){.fiber = {bottom, chunk->stride - guard_size(), NULL}, .size_class = size_class};
+    *stack = (struct stack){.fiber = {bottom, chunk->stride - guard_size(), NULL},
+                            .size_class = size_class,
+                            .is_guarded = !rt->stacks.has_guard_regions};
     stack->valgrind_id = VALGRIND_STACK_REGISTER(bottom, bottom + stack->fiber.size);
     return stack;
 }
@@ -206,16 +205,31 @@ static struct stack *take_from_class(weft_cap *cap, unsigned size_class)
     return link ? (struct stack *)link : carve(cap->rt, size_class);
 }
 
+/* Outside the class's lock, which other capabilities would sleep on meanwhile. */
+static bool guard(struct stack *stack)
+{
+    char *start = (char *)stack->fiber.bottom - guard_size();
+    stack->is_guarded = stack->is_guarded || weft__install_guard_region(start, guard_size()) ||
+                        weft__install_guard_mapping(start, guard_size());
+    return stack->is_guarded;
+}
+
 struct stack *weft__stack_take(weft_cap *cap, unsigned size_class)
 {
-    struct depot *depot = &cap->rt->stacks.classes[size_class].depot;
-    struct stack *stack = (struct stack *)cache_take(&cap->stacks[size_class].warm, depot);
-    if (!stack) {
-        pthread_mutex_lock(&depot->lock);
-        stack = take_from_class(cap, size_class);
-        pthread_mutex_unlock(&depot->lock);
-    }
-    return stack;
+    struct stack_class *class = &cap->rt->stacks.classes[size_class];
+    struct stack *stack = (struct stack *)cache_take(&cap->stacks[size_class].warm, &class->depot);
+    if (stack)
+        return stack;
+    pthread_mutex_lock(&class->depot.lock);
+    stack = take_from_class(cap, size_class);
+    pthread_mutex_unlock(&class->depot.lock);
+    if (guard(stack))
+        return stack;
+    pthread_mutex_lock(&class->depot.lock);
+    stack->link.next = class->cold;
+    class->cold = &stack->link;
+    pthread_mutex_unlock(&class->depot.lock);
+    return NULL;
 }
 
 /* Their batches hold one stack each, so none is ever part full. */

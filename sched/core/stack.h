@@ -24,7 +24,8 @@ struct stack {
     struct thread *owner;   /* for the report of an overflow */
     struct fiber fiber;     /* its bounds, above the guard */
     unsigned valgrind_id;
-    unsigned size_class;
+    uint16_t size_class;
+    bool is_guarded;
 };
 
 struct stack_class {
