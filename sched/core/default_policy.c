@@ -64,8 +64,10 @@ static void review(void *state)
 static void tick(void *state)
 {
     struct default_queues *queues = state;
-    if (peek(&queues->fresh_epoch) == queues->epoch_at_tick)
+    if (peek(&queues->fresh_epoch) == queues->epoch_at_tick && !weft_queue_is_empty(&queues->fresh)) {
         promote_oldest(queues, &queues->fresh);
+        queues->fresh_at_review++; /* the rest are still being passed over */
+    }
     queues->epoch_at_tick = peek(&queues->fresh_epoch);
 }
 

@@ -223,13 +223,15 @@ static weft_word count_start(weft_word unused)
     return children_started++;
 }
 
-/* Returns the most children that were ever waiting to start. */
+/* Returns the most children that were ever waiting to start. A round is slow, so that ticks come into it. */
 static weft_word spawn_at_each_hand_off(weft_word rounds)
 {
     weft_tid partner = spawn(echo, NULL);
     size_t backlog = 0;
     for (size_t spawned = 1; spawned <= rounds; spawned++) {
         REQUIRE_OK(weft_spawn(count_start, 0, NULL, NULL));
+        for (weft_ns end = weft_now() + 50 * WEFT_US; weft_now() < end;)
+            continue;
         put(&ping, true);
         take(&pong);
         if (spawned - children_started > backlog)
@@ -243,5 +245,5 @@ static weft_word spawn_at_each_hand_off(weft_word rounds)
 HOST_TEST(a_ping_pong_pair_that_keeps_spawning_builds_up_no_backlog)
 {
     weft_config config = {.caps = 1, .policy = weft_policy_named("default")};
-    REQUIRE(run_once(config, spawn_at_each_hand_off, (void *)20000) < 1000);
+    REQUIRE(run_once(config, spawn_at_each_hand_off, (void *)2000) < 500);
 }
