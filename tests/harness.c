@@ -1,6 +1,7 @@
 /* The main function of every test program. */
 #include "harness.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,17 @@ static SRunner *runner;
 
 weft_runtime *test_runtime;
 unsigned test_caps;
+
+int test_open_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    REQUIRE(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
 
 size_t test_scaled(size_t size)
 {

@@ -38,6 +38,9 @@ extern unsigned test_caps;
 /* `size`, or a tenth of it (at least 1) under a sanitizer or an emulator. */
 size_t test_scaled(size_t size);
 
+/* Grows by one for each descriptor that the process has open. */
+int test_open_descriptors(void);
+
 /* A ck_assert that passes still makes a system call. These make none, so they suit loops and races. */
 #define REQUIRE(condition) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, #condition))
 #define REQUIRE_EQ(actual, expected) \

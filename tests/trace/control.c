@@ -1,7 +1,6 @@
 /* <weft/trace.h>: what each call returns, and the counters. */
 #include "harness.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,21 +155,10 @@ static weft_word compare_faults(weft_word unused)
     return unused;
 }
 
-static int open_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    REQUIRE(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 HOST_TEST(counts_follow_a_thread_across_capabilities_and_into_foreign_calls)
 {
     weft_runtime *rt = NULL;
-    int descriptors = open_descriptors();
+    int descriptors = test_open_descriptors();
     int error = weft_create(&(weft_config){.caps = 2, .counters = "task-clock, PAGE-FAULTS\n"}, &rt);
     if (error == WEFT_ERRNO(EACCES) || error == WEFT_ERRNO(EPERM)) {
         REQUIRE(strstr(weft_error_detail(), "perf_event_paranoid"));
@@ -180,7 +168,7 @@ HOST_TEST(counts_follow_a_thread_across_capabilities_and_into_foreign_calls)
     REQUIRE_OK(error);
     REQUIRE_OK(weft_run(rt, compare_faults, 0, NULL));
     REQUIRE_OK(weft_destroy(rt));
-    REQUIRE_EQ(open_descriptors(), descriptors);
+    REQUIRE_EQ(test_open_descriptors(), descriptors);
 }
 
 HOST_TEST(an_unknown_counter_is_named)

@@ -1,6 +1,5 @@
 #include "system.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -167,20 +166,9 @@ WRAP(syscall, long, long number, long a, long b, long c, long d, long e, long f)
     return -1;
 }
 
-static long count_descriptors(void)
-{
-    long count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    REQUIRE(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 struct holdings system_holdings(void)
 {
-    return (struct holdings){blocks, mapped_bytes, os_threads, count_descriptors()};
+    return (struct holdings){blocks, mapped_bytes, os_threads, test_open_descriptors()};
 }
 
 void require_holdings(struct holdings expected)
