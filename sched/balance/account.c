@@ -133,7 +133,7 @@ INLINE unsigned expect_waiter(const weft_gate *gate)
 void weft__note_crossing(weft_cap *cap, weft_gate *gate, enum gate_use use)
 {
     struct cap_balance *balance = &cap->balance;
-    weft_cap *from = cap_numbered(cap->rt, peek(last_holder(gate)) - 1U);
+    weft_cap *from = cap_numbered(cap->rt, mark_in(peek(last_holder(gate))) - 1U);
     poke(last_holder(gate), lock_mark(cap));
     if (!from)
         return;

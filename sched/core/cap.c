@@ -35,8 +35,11 @@ uint32_t weft__cap_admit(weft_cap *cap)
 {
     for (;;) {
         uint32_t attention = cap_announce_fenced(cap);
-        if (!(attention & ATTEND_BORROWED))
-            return attention & ATTEND_SOLO ? try_solo(cap) : attention;
+        if (!(attention & ATTEND_BORROWED)) {
+            if (unlikely(attention & ATTEND_ANSWER))
+                cap_lower(cap, ATTEND_ANSWER);
+            return attention & ATTEND_SOLO ? try_solo(cap) : attention & ~ATTEND_ANSWER;
+        }
         cap_step_away(cap);
         await_end_of_borrow(cap);
     }
@@ -50,6 +53,18 @@ static void fence_others(weft_runtime *rt)
         poke(&rt->has_remote_fence, false);
         await_remote_stores();
     }
+}
+
+/* A worker that is away fences when it returns, as a borrower does when it comes. Only a borrower that is there already
+ * might not. All of this is sequentially consistent. */
+void weft__cap_await_fence(weft_cap *cap)
+{
+    bool is_borrowed = cap_raise(cap, ATTEND_ANSWER) & ATTEND_BORROWED;
+    for (unsigned turns = 0; turns < TURNS_BEFORE_FENCING; weft__back_off(&turns))
+        if (!(atomic_load(&cap->attention) & ATTEND_ANSWER) ||
+            (!is_borrowed && atomic_load(&cap->presence) == PRESENCE_AWAY))
+            return;
+    fence_others(cap->rt);
 }
 
 /* PRESENCE_OUTSIDE can be believed only after a fence on the worker's side, since the worker's store of

@@ -53,6 +53,7 @@ enum attention {
     ATTEND_NOWHERE = 1 << 3,  /* this is not a capability: see weft__nowhere */
     ATTEND_BORROWED = 1 << 4, /* another OS thread is inside, or waits to be */
     ATTEND_SOLO = 1 << 5,     /* it may now be the only one active, and should find out */
+    ATTEND_ANSWER = 1 << 15,  /* someone waits for it to pass a fence: see weft__cap_await_fence() */
 
     /* These wait for a safepoint. */
     ATTEND_INBOX = 1 << 6,     /* a message has come */
@@ -68,9 +69,13 @@ enum attention {
     ATTEND_DISABLED = 1 << 13, /* weft_set_cap_count() has left this capability out */
 
     ATTEND_PASSIVE = ATTEND_SHARED | ATTEND_FENCE,
-    ATTEND_AT_ENTRY = ATTEND_NOWHERE | ATTEND_BORROWED | ATTEND_SOLO,
+    ATTEND_AT_ENTRY = ATTEND_NOWHERE | ATTEND_BORROWED | ATTEND_SOLO | ATTEND_ANSWER,
     ATTEND_GIVE_WAY = ATTEND_PREEMPT | ATTEND_STOP | ATTEND_DISABLED
 };
+
+/* Numbers that each lie a golden ratio of the way round from the last are spread as evenly as by chance, and no
+ * repeating pattern of calls can keep step with them. */
+#define GOLDEN_STEP 0x9e3779b9U
 
 /* Where the capability's worker is. */
 enum presence {
@@ -114,10 +119,19 @@ struct cap_steps {
     size_t clause_count, clause_room;
 };
 
-/* What the capability has in hand while it locks gates. See Note [Wake after unlocking] for the first two. */
+/* A capability holds at most two gates by their bias: one at which it works, and that of a thread whose claim word it
+ * writes. See Note [Biased gates]. */
+enum bias_slot { SLOT_FOR_GATE, SLOT_FOR_CLAIM, BIAS_SLOTS };
+
+/* What the capability has in hand while it locks gates. */
 struct cap_gates {
+    _Atomic(weft_gate *) held_by_bias[BIAS_SLOTS];
+    uint32_t draw, odds; /* a wait is sampled if the next draw is below the odds */
+
+    /* See Note [Wake after unlocking]. */
     weft_queue outbox;
     struct thread *interrupted;
+
     _Atomic(weft_gate *) withdrawing; /* see weft__waiter_withdraw_in_full() */
 };
 
@@ -318,6 +332,10 @@ void weft__borrow_end(weft_cap *cap);
  * active or count as an outside waker. */
 void weft__inbox_send(weft_cap *to, struct message *message, void (*deliver)(weft_cap *, struct message *));
 void weft__inbox_drain(weft_cap *cap);
+
+/* Return once whoever is inside the capability, now or later, must have passed a fence since this was called. Unlike a
+ * borrow, it does not wait for anyone to leave, so the caller may be inside another capability and hold gates. */
+void weft__cap_await_fence(weft_cap *cap);
 
 /* Lower ATTEND_FENCE, unless borrowers have no membarrier to fence with. */
 void weft__cap_stop_fencing(weft_cap *cap);

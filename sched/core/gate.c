@@ -1,16 +1,60 @@
-/* The slow halves of core/gate.h: a contended lock, taking a waiter out of a gate that may be freed, and wake-ups that
- * had to wait for an unlock. */
+/* The slow halves of core/lock.h and gate.h: a lock that is contended or biased, taking a waiter out of a gate that may be
+ * freed, and wake-ups that had to wait for an unlock. */
 #include "core/gate.h"
 
 #include <urcu/arch.h>
 
+enum { STREAK_STEP = 1 << MARK_BITS }; /* a bias is earned when the streak overflows, at 32 samples */
+
+/* The caller has taken the lock word from a bias. `owner` is NULL if that was of an earlier, larger runtime.
+ * Acquire: all that was done under the bias. Pairs with set_slot(). */
+static void revoke_bias(weft_cap *cap, weft_gate *gate, weft_cap *owner)
+{
+    if (!owner || owner == cap)
+        return;
+    weft__cap_await_fence(owner);
+    for (enum bias_slot slot = 0; slot < BIAS_SLOTS; slot++)
+        for (unsigned turns = 0;
+             atomic_load_explicit(&owner->gates.held_by_bias[slot], memory_order_acquire) == gate;)
+            weft__back_off(&turns);
+    notice_crossing(cap, gate, TO_PASS_THROUGH);
+}
+
 void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate)
 {
-    weft__note_collision(cap);
-    unsigned turns = 0;
-    do
-        weft__back_off(&turns);
-    while (peek(lock_word(gate)) || !gate_try_lock(cap, gate));
+    for (unsigned turns = 0;; weft__back_off(&turns)) {
+        uint16_t word = peek(lock_word(gate));
+        if (word & LOCK_BIASED && gate_seize(cap, gate, word)) {
+            revoke_bias(cap, gate, cap_numbered(cap->rt, mark_in(word) - 1U));
+            return;
+        }
+        if (!turns)
+            weft__note_collision(cap);
+        if (!word && gate_try_lock(cap, gate))
+            return;
+    }
+}
+
+/* A crossing starts the streak again, as it writes the whole of `last_holder`. */
+static void lengthen_streak(weft_cap *cap, weft_gate *gate)
+{
+    if (peek(lock_word(gate)) == bias_mark(cap))
+        return;
+    gate_lock(cap, gate);
+    uint16_t last = peek(last_holder(gate)) + STREAK_STEP;
+    poke(last_holder(gate), last);
+    gate_release_to(gate, last == lock_mark(cap) ? bias_mark(cap) : 0);
+}
+
+/* No thunk is biased, because weft_thunk_is_evaluated() reads its lock word. */
+void weft__gate_sample(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
+{
+    cap->gates.odds = sampling_odds(cap_count(cap->rt));
+    if (!peek(&cap->rt->has_remote_fence) || sanitizer_misses_atomics() || reasons & WEFT_WHY_THUNK)
+        return;
+    lengthen_streak(cap, gate);
+    if (cap->current)
+        lengthen_streak(cap, &cap->current->gate);
 }
 
 /* Someone else may drop the waiter at any moment, and then free the gate. So the gate is named in
@@ -77,6 +121,19 @@ void weft__wait_abort(weft_cap *cap, struct thread *t, int status)
         waiter_withdraw(cap, &t->waiter);
     set_outcome(t, -1, status, 0);
     state_unblock(&t->state);
+}
+
+/* The thread's own gate is locked for the sake of Note [Biased gates]. */
+bool weft__wait_interrupt(weft_cap *cap, struct thread *t, int status)
+{
+    if (!(peek(&t->claim) & CLAIM_WAITING))
+        return false;
+    gate_lock(cap, &t->gate);
+    bool won = claim_wait(cap, t);
+    gate_unlock(cap, &t->gate);
+    if (won)
+        weft__wait_abort(cap, t, status);
+    return won;
 }
 
 void weft__flush_deferred(weft_cap *cap)

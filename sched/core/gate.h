@@ -24,6 +24,7 @@
 #ifndef WEFT_CORE_GATE_H
 #define WEFT_CORE_GATE_H
 
+#include "core/lock.h"
 #include "core/ready.h"
 #include "os/ring.h"
 
@@ -35,68 +36,8 @@ struct wait_node {
     bool holds_lock; /* see core/select.c */
 };
 
-void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate);
-void weft__flush_deferred(weft_cap *cap);
-
 /* Wait until a claim word is not CLAIM_HELD, and return it. See Note [Claiming several at once]. */
 uint8_t weft__claim_await(const struct thread *t);
-
-/* A locked gate holds a mark of its holder's, so that a select can tell a gate that it has locked already. */
-INLINE uint16_t lock_mark(const weft_cap *cap)
-{
-    return cap->index + 1U;
-}
-
-INLINE _Atomic uint16_t *lock_word(weft_gate *gate)
-{
-    return (_Atomic uint16_t *)&gate->lock; /* plain in the public header, for C++ */
-}
-
-/* The mark of the capability that last locked the gate. Relaxed: it is only a hint. */
-INLINE _Atomic uint16_t *last_holder(weft_gate *gate)
-{
-    return (_Atomic uint16_t *)&gate->last_holder;
-}
-
-/* Acquire: all that earlier holders did. Pairs with the store in gate_release(). */
-INLINE bool gate_try_lock(weft_cap *cap, weft_gate *gate)
-{
-    uint16_t unlocked = 0;
-    if (!atomic_compare_exchange_strong_explicit(lock_word(gate), &unlocked, lock_mark(cap),
-                                                 memory_order_acquire, memory_order_relaxed))
-        return false;
-    annotate_acquire(gate);
-    if (peek(last_holder(gate)) != lock_mark(cap))
-        weft__note_crossing(cap, gate, TO_PASS_THROUGH);
-    return true;
-}
-
-/* Release: pairs with the exchange in gate_try_lock(). Unlike gate_unlock(), it sends off no woken thread. */
-INLINE void gate_release(weft_gate *gate)
-{
-    ASSERT(peek(lock_word(gate)));
-    annotate_release(gate);
-    atomic_store_explicit(lock_word(gate), 0, memory_order_release);
-}
-
-/* A solo capability needs no lock. See Note [Solo]. */
-INLINE void gate_lock(weft_cap *cap, weft_gate *gate)
-{
-    ASSERT(cap_is_held(cap));
-    if (unlikely(cap->shared) && !gate_try_lock(cap, gate))
-        weft__gate_lock_slowly(cap, gate);
-}
-
-INLINE void gate_unlock(weft_cap *cap, weft_gate *gate)
-{
-    if (unlikely(cap->shared)) {
-        gate_release(gate);
-        if (unlikely(cap->has_deferred))
-            weft__flush_deferred(cap);
-    }
-    ASSERT(weft_queue_is_empty(&cap->gates.outbox) &&
-           !cap->gates.interrupted); /* Note [Wake after unlocking] */
-}
 
 /* A queue is a ring of waiters, known by its first. A gate has two, but the timer wheel keeps hundreds more right
  * behind its gate, so this does not index the array. */
@@ -162,6 +103,17 @@ INLINE bool claim_replace(weft_cap *cap, struct thread *t, uint8_t *seen, uint8_
     return true;
 }
 
+/* As claim_replace(), where the only rivals are those who lock the thread's own gate. See Note [Biased gates].
+ * Relaxed: whoever acts on the word holds that gate, or the one at which the thread waits. */
+INLINE bool claim_replace_by_bias(weft_cap *cap, struct thread *t, uint8_t claim)
+{
+    if (!hold_by_bias(cap, SLOT_FOR_CLAIM, &t->gate))
+        return false;
+    poke(&t->claim, claim);
+    set_slot(cap, SLOT_FOR_CLAIM, NULL);
+    return true;
+}
+
 /* Whether its thread's wait is still unclaimed. Unless nothing else is running, that may end at any moment. */
 INLINE bool waiter_is_live(weft_waiter *waiter)
 {
@@ -177,12 +129,24 @@ INLINE bool claim_wait(weft_cap *cap, struct thread *t)
     return false;
 }
 
+/* The same, through a waiter whose gate the caller holds. */
+INLINE bool claim_waiter(weft_cap *cap, weft_waiter *waiter)
+{
+    struct thread *t = waiter_thread(waiter);
+    if (unlikely(cap->shared) && waiter->form == FORM_ALONE) {
+        uint8_t claim = peek(&t->claim);
+        if (likely(claim & CLAIM_WAITING) && claim_replace_by_bias(cap, t, claim & CLAIM_MAIL))
+            return true;
+    }
+    return claim_wait(cap, t);
+}
+
 /* Take the first waiter out of a queue that is not empty, and say whether its wait could be claimed. */
 INLINE bool gate_claim_first(weft_cap *cap, weft_link **head)
 {
     weft_waiter *waiter = (weft_waiter *)*head;
     ring_remove(head, &waiter->link);
-    bool won = claim_wait(cap, waiter_thread(waiter));
+    bool won = claim_waiter(cap, waiter);
     waiter_mark_gone(waiter);
     return won;
 }
@@ -245,5 +209,8 @@ void weft__gate_wake_all(weft_cap *cap, weft_gate *gate, unsigned queue, int sta
 
 /* End a wait that was claimed by none of its clauses. The caller holds no lock, and then makes it ready. */
 void weft__wait_abort(weft_cap *cap, struct thread *t, int status);
+
+/* Claim the thread's wait, if it has one, and abort it. Returns whether it had. */
+bool weft__wait_interrupt(weft_cap *cap, struct thread *t, int status);
 
 #endif

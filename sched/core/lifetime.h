@@ -115,7 +115,7 @@ INLINE void thread_end(weft_cap *cap, struct thread *t, weft_word result)
         weft__observe_end(cap, t);
     cap->current = NULL;
     bool killed = unlikely(state_has_throws(&t->state, THROWS_RAISED));
-    gate_lock(cap, &t->gate);
+    gate_enter(cap, &t->gate, WEFT_WHY_JOIN);
     t->word = killed ? t->exception : result;
     state_set_next(&t->state, killed ? NEXT_KILLED : NEXT_FINISHED);
     if (unlikely(t->gate.queues[THROWERS]))
@@ -129,7 +129,7 @@ INLINE void thread_end(weft_cap *cap, struct thread *t, weft_word result)
         thread_free(cap, t);
     else
         t->gate.state |= LIFE_ENDED;
-    gate_unlock(cap, &t->gate);
+    gate_leave(cap, &t->gate);
 }
 
 #endif

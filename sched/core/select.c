@@ -5,10 +5,6 @@
 #include "os/memory.h"
 #include "os/unwind.h"
 
-/* Successive selects start at clauses that are a golden ratio of the way round. That is as fair as chance, and no
- * repeating pattern of selects can keep step with it. */
-#define GOLDEN_STEP 0x9e3779b9U
-
 struct selection {
     const weft_clause *clauses;
     size_t n;
@@ -100,8 +96,8 @@ static void lock_all(weft_cap *cap, struct wait_set *set)
 {
     for (size_t i = 0; i < set->count;) {
         weft_gate *gate = gate_at(set, i);
-        if ((set->nodes[i].holds_lock = gate_try_lock(cap, gate)) ||
-            peek(lock_word(gate)) == lock_mark(cap)) {
+        set->nodes[i].holds_lock = gate_try_lock(cap, gate) || gate_seize(cap, gate, bias_mark(cap));
+        if (set->nodes[i].holds_lock || peek(lock_word(gate)) == lock_mark(cap)) {
             i++;
             continue;
         }
@@ -171,8 +167,7 @@ static bool wait_for_all(weft_cap *cap, const struct selection *selection, struc
         bool waits = !happened && publish_all(cap, selection, set);
         if (cap->shared) {
             unlock_all(set, set->count);
-            if (cap->has_deferred)
-                weft__flush_deferred(cap);
+            send_off_woken(cap);
         }
         if (happened || waits)
             return waits;

@@ -92,7 +92,9 @@ INLINE bool wait_publish(weft_cap *cap, struct thread *self, weft_reasons reason
         return false;
     if (is_observed(cap))
         weft__observe_stop(cap, self);
-    if (likely(claim_replace(cap, self, &claim, CLAIM_WAITING | (interruptible ? CLAIM_INTERRUPTIBLE : 0))))
+    uint8_t waiting = CLAIM_WAITING | (interruptible ? CLAIM_INTERRUPTIBLE : 0);
+    if ((unlikely(cap->shared) && claim_replace_by_bias(cap, self, waiting)) ||
+        likely(claim_replace(cap, self, &claim, waiting)))
         return true;
     if (is_observed(cap))
         weft__observe_run(cap, self);
@@ -109,19 +111,19 @@ INLINE int wait_begin(weft_cap *cap, const weft_clause_kind *kind, void *key, we
         int status = clause_locate(cap, kind, key, &object);
         if (unlikely(status))
             return status;
-        gate_lock(cap, object);
+        gate_enter(cap, object, kind->reasons);
         status = clause_attempt(cap, kind, key, object, word);
         if (status == WEFT_MUST_WAIT && likely(waits)) {
             clause_enqueue(cap, kind, object, *word, &self->waiter, FORM_ALONE, 0);
             if (unlikely(!wait_publish(cap, self, kind->reasons))) {
                 waiter_unlink(object, &self->waiter);
-                gate_unlock(cap, object);
+                gate_leave(cap, object);
                 if ((status = weft__wait_refused(cap)))
                     return status;
                 continue;
             }
         }
-        gate_unlock(cap, object);
+        gate_leave(cap, object);
         return status;
     }
 }
@@ -193,17 +195,37 @@ INLINE int wait_solo(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gat
     return wait_sleep(cap, self, out);
 }
 
+/* Attempt the clause if that takes no lock and wakes nobody. Otherwise it gives WEFT_MUST_WAIT. */
+INLINE int attempt_by_bias(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gate, weft_word *word)
+{
+    prefetch_to_write(gate); /* as in gate_enter() */
+    if (!hold_by_bias(cap, SLOT_FOR_GATE, gate))
+        return WEFT_MUST_WAIT;
+    int status = gate->queues[!kind->queue] ? WEFT_MUST_WAIT : kind->attempt(cap, gate, word);
+    set_slot(cap, SLOT_FOR_GATE, NULL);
+    return status;
+}
+
 /* Define name(gate, word, out, deadline), which does what wait_for() does, with short cuts for a solo capability. One
  * test of `attention` shows that it is solo, and saves all the later tests. Then the call goes one of three ways:
  *   - Nobody waits in the gate's other queue, and the attempt succeeds. That calls nothing, and needs no stack frame.
  *   - Somebody does wait there, and name_serves() completes that thread's operation too.
  *   - The attempt fails, and name_blocks() waits.
- * name_inside() is the general case, for a capability that is not solo. */
+ * A capability that is not solo has the first short cut too, in name_shared(), if the gate is biased to it.
+ * name_inside() is the general case. */
 #define DEFINE_WAIT(name, kind)                                                                           \
     static NOINLINE int name##_inside(void *key, weft_word word, weft_word *out, weft_deadline deadline,  \
                                       weft_cap *cap)                                                      \
     {                                                                                                     \
         return wait_one(cap, &(kind), key, word, out, deadline);                                          \
+    }                                                                                                     \
+    static NOINLINE int name##_shared(void *key, weft_word word, weft_word *out, weft_deadline deadline,  \
+                                      weft_cap *cap)                                                      \
+    {                                                                                                     \
+        int status = attempt_by_bias(cap, &(kind), key, &word);                                           \
+        if (status == WEFT_MUST_WAIT)                                                                     \
+            return name##_inside(key, word, out, deadline, cap);                                          \
+        return wait_finish(cap, status, word, out);                                                       \
     }                                                                                                     \
     static NOINLINE int name##_blocks(void *gate, weft_word word, weft_word *out, weft_deadline deadline, \
                                       weft_cap *cap)                                                      \
@@ -225,8 +247,8 @@ INLINE int wait_solo(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gat
         weft_cap *cap = current_cap();                                                                    \
         uint32_t attention = cap_announce(cap);                                                           \
         if (!safepoint_is_clear(cap, attention) || unlikely(!gate))                                       \
-            return safepoint_is_clear(cap, attention & ~ATTEND_SHARED)                                    \
-                       ? name##_inside(gate, word, out, deadline, cap)                                    \
+            return safepoint_is_clear(cap, attention & ~ATTEND_SHARED) && gate                            \
+                       ? name##_shared(gate, word, out, deadline, cap)                                    \
                        : weft__wait_for(gate, word, out, deadline, &(kind));                              \
         if (gate->queues[!(kind).queue])                                                                  \
             return name##_serves(gate, word, out, deadline, cap);                                         \

@@ -172,8 +172,7 @@ static int wake_unreachable(weft_cap *cap, const weft_tid *threads, size_t count
     int woken = 0;
     for (size_t i = 0; i < count; i++) {
         struct thread *t = table_find(&cap->rt->memory.threads, threads[i]);
-        if (t && claim_wait(cap, t)) {
-            weft__wait_abort(cap, t, WEFT_EDEADLOCK);
+        if (t && weft__wait_interrupt(cap, t, WEFT_EDEADLOCK)) {
             weft__drop_spent_nodes(t);
             make_ready(cap, t, WEFT_CAUSE_WOKEN, false);
             woken++;

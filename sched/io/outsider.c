@@ -167,11 +167,9 @@ static void time_out(weft_runtime *rt, struct errand *errand)
     weft_cap *cap = weft__guest_enter(rt);
     pthread_mutex_lock(&errand->harbour->lock);
     struct thread *proxy = errand->stage == BEGUN ? proxy_of(rt, errand) : NULL;
-    bool withdraws = proxy && claim_wait(cap, proxy);
-    if (withdraws) {
-        weft__wait_abort(cap, proxy, WEFT_ETIMEDOUT);
+    bool withdraws = proxy && weft__wait_interrupt(cap, proxy, WEFT_ETIMEDOUT);
+    if (withdraws)
         make_ready(cap, proxy, WEFT_CAUSE_WOKEN, false);
-    }
     if (withdraws || errand->stage == DISPATCHED)
         settle(rt, errand, WEFT_ETIMEDOUT);
     pthread_mutex_unlock(&errand->harbour->lock);

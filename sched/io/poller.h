@@ -66,12 +66,6 @@ struct batch *weft__poller_batch(struct poller *poller, weft_cap *cap);
 /* Walk a queue of a locked gate. The body may claim `waiter`, but no other. */
 #define FOR_EACH_WAITER(waiter, gate, queue) FOR_EACH_IN_RING (weft_waiter, waiter, *gate_queue(gate, queue))
 
-/* For assertions: the caller has locked this gate, or is solo and need not. */
-INLINE bool holds_gate(const weft_cap *cap, weft_gate *gate)
-{
-    return !cap->shared || peek(lock_word(gate)) == lock_mark(cap);
-}
-
 /* As gate_claim(), for one waiter in particular. */
 INLINE bool gate_claim_this(weft_cap *cap, weft_gate *gate, weft_waiter *waiter)
 {

@@ -36,10 +36,8 @@ size_t weft__fail_waits(weft_cap *cap, int status, bool (*is_chosen)(const struc
     weft_queue_init(&claimed);
     for (uint32_t index = 0; index < table_size(table); index++) {
         struct thread *t = table_thread_at(table, index);
-        if (t && (!is_chosen || is_chosen(t, how)) && claim_wait(cap, t)) {
-            weft__wait_abort(cap, t, status);
+        if (t && (!is_chosen || is_chosen(t, how)) && weft__wait_interrupt(cap, t, status))
             weft_queue_push_back(&claimed, &t->link);
-        }
     }
     for (weft_link *link; (link = weft_queue_pop_front(&claimed));)
         make_ready(cap, thread_of_link(link), WEFT_CAUSE_WOKEN, false);

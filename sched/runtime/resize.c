@@ -1,5 +1,6 @@
 /* Making, disabling and enabling capabilities. A disabled one keeps its worker, which sleeps, and passes
  * on whatever its timers and inbox still bring. */
+#include "core/lock.h"
 #include "core/tick.h"
 #include "observe/observe.h"
 #include "observe/tracing.h"
@@ -42,6 +43,7 @@ static weft_cap *create_cap(weft_runtime *rt, unsigned index)
     atomic_init(&cap->timers.due, NEVER);
     atomic_init(&cap->time.alarm, NEVER);
     cap->time.slice_end = NEVER;
+    cap->gates.odds = sampling_odds(index + 1); /* each sample puts that right */
     weft_queue_init(&cap->gates.outbox);
     __cds_wfcq_init(&cap->inbox.head, &cap->inbox.tail);
     rt->policy->init(cap->policy_state);

@@ -60,8 +60,7 @@ INLINE bool take_if_free(weft_cap *cap, bool shared, weft_mutex *m, weft_tid own
                                                  memory_order_relaxed))
         return false;
     annotate_acquire(&m->owner);
-    if (peek(last_holder(&m->gate)) != lock_mark(cap))
-        weft__note_crossing(cap, &m->gate, TO_CHANGE_A_WORD);
+    notice_crossing(cap, &m->gate, TO_CHANGE_A_WORD);
     return true;
 }
 

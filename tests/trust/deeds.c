@@ -3,6 +3,7 @@
 #include <weft/sim.h>
 
 #include "audit.h"
+#include "bias.h"
 #include "program.h"
 
 static unsigned any_object(struct actor *actor)
@@ -199,10 +200,10 @@ static weft_word act_in_callback(weft_word data)
 
 static weft_word call_back(weft_word data)
 {
-    weft_word os_thread;
+    weft_word called_on;
     foreign(choose(&((struct actor *)data)->random, 32) ? 0 : 1500);
-    REQUIRE_OK(weft_callback(act_in_callback, data, &os_thread));
-    REQUIRE_EQ(os_thread, gettid());
+    REQUIRE_OK(weft_callback(act_in_callback, data, &called_on));
+    REQUIRE_EQ(called_on, gettid());
     return 0;
 }
 
@@ -233,6 +234,15 @@ static void meet_or_watch(struct actor *actor)
     passed_in_time(actor, chosen < 0 ? chosen : chosen == 0 ? clauses[0].status : 0);
 }
 
+static void take_biases(struct actor *actor)
+{
+    unsigned object = any_object(actor);
+    grant_bias(own_gate());
+    grant_bias(&actor->program->mvars[object].gate);
+    grant_bias((weft_gate *)actor->program->chans[object]);
+    grant_bias(&actor->program->mutexes[object].gate);
+}
+
 static void set_up(struct program *program)
 {
     program->barrier.parties = 3;
@@ -249,6 +259,7 @@ static const struct deed deeds[] = {
     {toggle_binding, 4, true}, {call_foreign_and_back, 2, true},
     {get_stuck, 32, false},    {flood, 32, true},
     {read_or_write, 1, true},  {meet_or_watch, 1, true},
+    {take_biases, 1, false},
 };
 
 const struct repertoire basic_deeds = {

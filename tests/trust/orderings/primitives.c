@@ -18,6 +18,18 @@ SCENARIO(lock_a_gate)
     hand_over(put, take);
 }
 
+static void earn_bias(void)
+{
+    while (!__atomic_load_n(&box.gate.lock, __ATOMIC_RELAXED))
+        EXPECT(weft_mvar_take(&box, NULL, WEFT_NOW), WEFT_ETIMEDOUT);
+}
+
+SCENARIO(revoke_a_bias)
+{
+    on(0, earn_bias);
+    hand_over(put, take);
+}
+
 static void lock_and_unlock(void)
 {
     static weft_mutex mutex;
