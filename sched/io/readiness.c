@@ -56,6 +56,12 @@ static int register_for(struct descriptor *descriptor, uint16_t interest)
     return error;
 }
 
+static void deregister(struct descriptor *descriptor)
+{
+    control(descriptor, EPOLL_CTL_DEL, 0);
+    poke(&descriptor->hints.is_registered, false);
+}
+
 /* This keeps the interest that the record has, even where no waiter shows it. A select arms for all its clauses
  * before it queues a waiter for any, so its second clause must not undo its first. */
 int weft__descriptor_arm(weft_cap *cap, struct descriptor *descriptor, enum direction direction)
@@ -81,7 +87,7 @@ void weft__descriptor_disarm(weft_cap *cap, struct descriptor *descriptor)
 {
     (void)cap;
     if (peek(&descriptor->hints.is_registered))
-        control(descriptor, EPOLL_CTL_DEL, 0);
+        deregister(descriptor);
     descriptor->interest = 0;
     weft__descriptor_forget(descriptor);
 }
@@ -128,20 +134,15 @@ void weft__descriptor_announce(weft_cap *cap, struct descriptor *descriptor, enu
     }
 }
 
-/* Stop the events of a descriptor that had one when nobody waited. Its calls are doing without epoll, so further
- * events would be wasted too, and the next wait registers afresh anyway. */
-static void mute(struct descriptor *descriptor)
-{
-    control(descriptor, EPOLL_CTL_MOD, EPOLLONESHOT);
-}
-
+/* If nobody waited for the event, the descriptor's calls are doing without epoll, and the next wait registers afresh
+ * anyway. Masking its events would not be enough: Linux would still call into the epoll for each packet. */
 void weft__descriptor_notify(weft_cap *cap, struct subscriber *subscriber, uint32_t events)
 {
     struct descriptor *descriptor = CONTAINER_OF(subscriber, struct descriptor, subscriber);
     gate_lock(cap, &descriptor->gate);
     uint16_t wanted = interest_of_waiters(cap, descriptor);
     if (descriptor->interest && !wanted)
-        mute(descriptor);
+        deregister(descriptor);
     descriptor->interest &= wanted; /* so the next registration leaves out a direction that nobody waits in */
     if (events & ~EPOLLOUT)
         weft__descriptor_announce(cap, descriptor, READING);
