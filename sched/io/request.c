@@ -4,8 +4,8 @@
  * ~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
  * Linux uses a request's buffer until it posts the completion. So a deadline, a throw or a close only asks
  * Linux to cancel, and the thread goes on waiting for the completion. That says whether the call had an effect,
- * and if it had, the call reports that and not what interrupted it. Linux finds the file when the request is
- * submitted, so a weft_close() after that cannot send it to the number's next file.
+ * and if it had, the call reports that and not what interrupted it.
+ * Linux may look the descriptor's number up at any time until then, so a request is a slow user: see Note [Closing].
  * Model: models/request.pml. */
 #include <weft/throw.h>
 
@@ -135,12 +135,10 @@ static struct requests *requests_for(const struct operation *op)
     return (struct requests *)attachment;
 }
 
-ssize_t weft__request(struct operation *op, const weft_clause *stop, weft_deadline deadline, int *cause)
+static ssize_t make_request(struct requests *requests, struct operation *op, const weft_clause *stop,
+                            weft_deadline deadline, int *cause)
 {
-    struct requests *requests = requests_for(op);
-    if (requests && !is_still_open(op))
-        return WEFT_ECLOSED;
-    struct io_uring_sqe *sqe = requests ? io_uring_get_sqe(requests->ring) : NULL;
+    struct io_uring_sqe *sqe = io_uring_get_sqe(requests->ring);
     if (!sqe)
         return NO_RING;
     struct request request = {0};
@@ -164,4 +162,17 @@ ssize_t weft__request(struct operation *op, const weft_clause *stop, weft_deadli
     if (*cause == WEFT_ETIMEDOUT) /* Linux had not begun the call, so the next try decides */
         *cause = 0;
     return TRY_AGAIN;
+}
+
+ssize_t weft__request(struct operation *op, const weft_clause *stop, weft_deadline deadline, int *cause)
+{
+    struct requests *requests = requests_for(op);
+    if (!requests)
+        return NO_RING;
+    _Atomic uint32_t *slow_users = slow_users_at(op->descriptor, op->news);
+    atomic_fetch_add(slow_users, 1);
+    ssize_t result = is_still_open(op) ? make_request(requests, op, stop, deadline, cause) : WEFT_ECLOSED;
+    atomic_fetch_sub(slow_users, 1);
+    weft__operation_wake_closers(op);
+    return result;
 }

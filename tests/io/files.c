@@ -288,3 +288,19 @@ HOST_TEST(request_does_not_read_from_the_next_file)
 {
     run_hosted(close_under_a_request);
 }
+
+/* Linux does not promise to look the number up when a request is submitted, so it must stay open until the end. */
+static weft_word close_under_a_sync(weft_word unused)
+{
+    int fd = open_file_of(digits, 10);
+    weft_tid syncer = start(sync_patiently, fd);
+    REQUIRE(weft_yield() == 0 && weft_close(fd) == 0);
+    REQUIRE_OK(weft_await_end(syncer, NULL, WEFT_NOW));
+    REQUIRE_OK(finish(syncer));
+    return unused;
+}
+
+HOST_TEST(close_waits_for_a_request)
+{
+    run_hosted(close_under_a_sync);
+}
