@@ -6,17 +6,17 @@
  * stretches. Such a gate becomes *biased* to that capability, which then holds it with plain stores: it names the
  * gate in a *slot* of its own, and then reads the lock word to see that the bias still stands.
  *
- * To everyone else a biased gate looks locked. They *revoke* the bias: they put their own mark in the word, see to
- * it that the capability passes a fence, and wait until no slot of that capability names the gate. Each side stores and then loads, so one
- * sees the other. Revoking waits only for what an ordinary lock would, and so cannot deadlock.
+ * To everyone else a biased gate looks locked. They *revoke* the bias: they put their own mark in the word, see to it
+ * that the capability passes a fence, and wait until no slot of that capability names the gate. Each side stores and
+ * then loads, so one sees the other. Revoking waits only for what an ordinary lock would, and so cannot deadlock.
  *
  * A thread's own gate guards its claim word in the same way. Whoever ends a wait from outside its clauses, as a thrower
  * does, first locks that gate. So the capability to which it is biased publishes the thread's waits with a plain store,
  * and claims them with one unless the wait has other clauses.
  *
- * The fence may take a membarrier, which costs about as much as a thousand atomic instructions for each capability. So that is how many waits one
- * capability must make at a gate, with no other in between, to earn a bias. At worst another then comes at once, every
- * time, and locking costs about twice what it would without biases.
+ * The fence may take a membarrier, which costs about as much as a thousand atomic instructions for each capability. So
+ * that is how many waits one capability must make at a gate, with no other in between, to earn a bias. At worst another
+ * then comes at once, every time, and locking costs about twice what it would without biases.
  * Model: models/bias.pml. */
 #ifndef WEFT_CORE_LOCK_H
 #define WEFT_CORE_LOCK_H
