@@ -21,7 +21,7 @@ ARGUMENTS = {"lisp": [ROOT / "examples/lisp/tour.lisp"], "lua": ["few.lua"],
 def test_random_programs_built_with_a_sanitizer_run_clean_on_the_plain_library(
         tmp_path: Path, compiler: str, sanitizer: str) -> None:
     run(compiler, f"-fsanitize={sanitizer}", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-I{ROOT}/tests",
-        f"-I{ROOT}/sched",
+        f"-I{ROOT}/sched", "-DUSES_SHARED_LIBRARY",
         *RANDOM_PROGRAMS, "-o", tmp_path / "random", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft",
         "-lcheck_pic", "-lsubunit", "-lm")
     done = run(tmp_path / "random", env={"ASAN_OPTIONS": "detect_stack_use_after_return=1"})

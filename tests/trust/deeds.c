@@ -234,13 +234,18 @@ static void meet_or_watch(struct actor *actor)
     passed_in_time(actor, chosen < 0 ? chosen : chosen == 0 ? clauses[0].status : 0);
 }
 
+/* It needs symbols that the shared library does not export. */
 static void take_biases(struct actor *actor)
 {
+#ifdef USES_SHARED_LIBRARY
+    (void)actor;
+#else
     unsigned object = any_object(actor);
     grant_bias(own_gate());
     grant_bias(&actor->program->mvars[object].gate);
     grant_bias((weft_gate *)actor->program->chans[object]);
     grant_bias(&actor->program->mutexes[object].gate);
+#endif
 }
 
 static void set_up(struct program *program)
