@@ -129,7 +129,8 @@ INLINE bool claim_wait(weft_cap *cap, struct thread *t)
     return false;
 }
 
-/* The same, through a waiter whose gate the caller holds. */
+/* The same, through a waiter whose gate the caller holds. If it waits alone its word cannot be CLAIM_HELD, since
+ * whoever holds it has that same gate. */
 INLINE bool claim_waiter(weft_cap *cap, weft_waiter *waiter)
 {
     struct thread *t = waiter_thread(waiter);

@@ -9,6 +9,7 @@
  * To everyone else a biased gate looks locked. They *revoke* the bias: they put their own mark in the word, see to it
  * that the capability passes a fence, and wait until no slot of that capability names the gate. Each side stores and
  * then loads, so one sees the other. Revoking waits only for what an ordinary lock would, and so cannot deadlock.
+ * Only gate_enter() uses a bias. The plain gate_lock() ends it, with no fence if it is the caller's own.
  *
  * A thread's own gate guards its claim word in the same way. Whoever ends a wait from outside its clauses, as a thrower
  * does, first locks that gate. So the capability to which it is biased publishes the thread's waits with a plain store,

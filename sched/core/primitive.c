@@ -71,8 +71,8 @@ static bool hold(weft_cap *cap, weft_waiter *waiter)
     return false;
 }
 
-/* Nobody else writes a word that is held. Release: pairs with the exchange in claim_replace(), as the store that
- * published the wait did. */
+/* Nobody else writes a word that is held. Release: pairs with the exchange in claim_replace(), to pass on
+ * what hold() acquired. */
 static void end_hold(weft_waiter *waiter, bool claims)
 {
     _Atomic uint8_t *claim = &waiter_thread(waiter)->claim;

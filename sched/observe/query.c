@@ -29,7 +29,8 @@ int weft_cap_count(void)
 }
 
 /* A wait counts only once it has been published. A foreign call is never published, so it counts at once.
- * Acquire: what the thread did before it waited. Pairs with claim_replace() in wait_publish(). */
+ * Acquire: what the thread did before it waited. Pairs with claim_replace() in wait_publish(). A wait that was
+ * published under a bias needs none, since locking the thread's gate has revoked that. */
 static int read_state(weft_cap *cap, void *object, weft_word *out)
 {
     (void)cap;
