@@ -87,10 +87,8 @@ static int give_number_up(int fd)
 weft_word weft__operation_call_if_open(weft_word arg)
 {
     struct operation *op = (struct operation *)arg;
-    _Atomic uint32_t *slow_users = slow_users_at(op->descriptor, op->news);
-    atomic_fetch_add(slow_users, 1);
-    ssize_t result = is_still_open(op) ? op->call(op) : WEFT_ECLOSED;
-    atomic_fetch_sub(slow_users, 1);
+    ssize_t result = begin_slow_use(op) ? op->call(op) : WEFT_ECLOSED;
+    end_slow_use(op);
     return result;
 }
 

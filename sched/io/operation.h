@@ -110,6 +110,19 @@ INLINE void end_try(struct operation *op)
     atomic_fetch_sub(&op->descriptor->users, 1);
 }
 
+/* These two surround a system call or a request that may block. The first is as is_still_open(), and the second
+ * follows whatever it said. */
+INLINE bool begin_slow_use(struct operation *op)
+{
+    atomic_fetch_add(slow_users_at(op->descriptor, op->news), 1);
+    return is_still_open(op);
+}
+
+INLINE void end_slow_use(struct operation *op)
+{
+    atomic_fetch_sub(slow_users_at(op->descriptor, op->news), 1);
+}
+
 /* io/operation.c */
 
 /* Find the record and pass the safepoint. */

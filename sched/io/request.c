@@ -169,10 +169,8 @@ ssize_t weft__request(struct operation *op, const weft_clause *stop, weft_deadli
     struct requests *requests = requests_for(op);
     if (!requests)
         return NO_RING;
-    _Atomic uint32_t *slow_users = slow_users_at(op->descriptor, op->news);
-    atomic_fetch_add(slow_users, 1);
-    ssize_t result = is_still_open(op) ? make_request(requests, op, stop, deadline, cause) : WEFT_ECLOSED;
-    atomic_fetch_sub(slow_users, 1);
+    ssize_t result = begin_slow_use(op) ? make_request(requests, op, stop, deadline, cause) : WEFT_ECLOSED;
+    end_slow_use(op);
     weft__operation_wake_closers(op);
     return result;
 }
