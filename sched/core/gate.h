@@ -129,8 +129,8 @@ INLINE bool claim_wait(weft_cap *cap, struct thread *t)
     return false;
 }
 
-/* The same, through a waiter whose gate the caller holds. If it waits alone its word cannot be CLAIM_HELD, since
- * whoever holds it has that same gate. */
+/* The same, through a waiter whose gate the caller holds. A thread that waits alone cannot have CLAIM_HELD set just
+ * now, since whoever sets that keeps this same gate locked until it is cleared. */
 INLINE bool claim_waiter(weft_cap *cap, weft_waiter *waiter)
 {
     struct thread *t = waiter_thread(waiter);

@@ -9,7 +9,8 @@
  * To everyone else a biased gate looks locked. They *revoke* the bias: they put their own mark in the word, see to it
  * that the capability passes a fence, and wait until no slot of that capability names the gate. Each side stores and
  * then loads, so one sees the other. Revoking waits only for what an ordinary lock would, and so cannot deadlock.
- * Only gate_enter() uses a bias. The plain gate_lock() ends it, with no fence if it is the caller's own.
+ * Only a wait on one clause and a thread's end use a bias. The plain gate_lock() ends one even if it is the caller's
+ * own, though that needs no fence.
  *
  * A thread's own gate guards its claim word in the same way. Whoever ends a wait from outside its clauses, as a thrower
  * does, first locks that gate. So the capability to which it is biased publishes the thread's waits with a plain store,
@@ -43,6 +44,7 @@ INLINE uint32_t sampling_odds(unsigned caps)
     return UINT32_MAX / (WAITS_PER_SAMPLE * caps);
 }
 
+/* It says who has locked a gate, so that a select can tell a gate that it has locked already. */
 INLINE uint16_t lock_mark(const weft_cap *cap)
 {
     return cap->index + 1U;
@@ -121,13 +123,19 @@ INLINE void send_off_woken(weft_cap *cap)
         weft__flush_deferred(cap);
 }
 
+/* For assertions: what Note [Wake after unlocking] requires once a gate is unlocked. */
+INLINE bool has_sent_off_all(const weft_cap *cap)
+{
+    return weft_queue_is_empty(&cap->gates.outbox) && !cap->gates.interrupted;
+}
+
 INLINE void gate_unlock(weft_cap *cap, weft_gate *gate)
 {
     if (unlikely(cap->shared)) {
         gate_release(gate);
         send_off_woken(cap);
     }
-    ASSERT(weft_queue_is_empty(&cap->gates.outbox) && !cap->gates.interrupted);
+    ASSERT(has_sent_off_all(cap));
 }
 
 /* Release: what was done to the gate that the slot named before. Pairs with the load in revoke_bias(). */
@@ -156,21 +164,22 @@ INLINE void gate_enter(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
         return;
     if (unlikely((cap->gates.draw += GOLDEN_STEP) < cap->gates.odds))
         weft__gate_sample(cap, gate, reasons);
-    prefetch_to_write(
-        gate); /* or a line from another core would travel twice: to be read, and to be locked */
+    /* Without this, a line from another core would travel twice: to be read, and to be locked. */
+    prefetch_to_write(gate);
     if (!hold_by_bias(cap, SLOT_FOR_GATE, gate) && !gate_try_lock(cap, gate))
         weft__gate_lock_slowly(cap, gate);
 }
 
 INLINE void gate_leave(weft_cap *cap, weft_gate *gate)
 {
-    if (likely(!cap->shared))
-        return;
-    if (peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]))
-        set_slot(cap, SLOT_FOR_GATE, NULL);
-    else
-        gate_release(gate);
-    send_off_woken(cap);
+    if (unlikely(cap->shared)) {
+        if (peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]))
+            set_slot(cap, SLOT_FOR_GATE, NULL);
+        else
+            gate_release(gate);
+        send_off_woken(cap);
+    }
+    ASSERT(has_sent_off_all(cap));
 }
 
 /* For assertions: the caller has locked this gate, or is solo and need not. */
