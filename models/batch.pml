@@ -8,7 +8,7 @@
  * call has returned; the reader is never left waiting. */
 #include "shared.inc"
 
-mtype = { NOT_READY, GOT_BYTE, CLOSED, THROWN };
+mtype = { NOT_READY, AGAIN, GOT_BYTE, CLOSED, THROWN };
 
 bool socket_has_byte, byte_was_taken, number_is_reused, has_returned;
 byte users;
@@ -41,16 +41,25 @@ inline try_once()
 
 active proctype reader()
 {
+    looks_left = 2;
+join:
     LOCK(batch_lock); /* wait_in_batch() */
 #ifdef MUTANT_THROW_CLAIMS_A_BATCHED_CALL
     interruptible = true;
 #endif
-    d_step { looks_left = 2; in_batch = true; waiting = true };
+    d_step { in_batch = true; waiting = true };
     UNLOCK(batch_lock);
     !waiting;
     LOCK(batch_lock); /* withdrawn, if someone else ended the wait */
     in_batch = false;
     UNLOCK(batch_lock);
+    if /* weft__batch_outcome() */
+    :: outcome == AGAIN ->
+       outcome = NOT_READY;
+       try_once();
+       if :: outcome == NOT_READY && looks_left && !mail -> goto join :: skip fi
+    :: else
+    fi;
     do /* weft__operation_run() */
     :: raised -> outcome = THROWN; break
     :: !raised && outcome != NOT_READY -> break
@@ -72,8 +81,9 @@ end:
     :: in_batch ->
        LOCK(batch_lock);
        if
-       :: in_batch && looks_left && !mail -> try_once(); looks_left = (outcome == NOT_READY -> looks_left - 1 : 0)
-       :: in_batch && (!looks_left || mail) -> d_step { in_batch = false; waiting = false }
+       :: in_batch && looks_left && outcome == NOT_READY && !mail ->
+          looks_left--;
+          if :: try_once() :: outcome = AGAIN /* Note [Reads in a crowd] */ fi
        :: in_batch -> d_step { in_batch = false; waiting = false }
        :: !in_batch
        fi;

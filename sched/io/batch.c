@@ -1,4 +1,12 @@
-/* Joining a batch, and leaving it. See Note [A batch holds tries]. */
+/* Joining a batch, and leaving it. See Note [A batch holds tries].
+ *
+ * Note [Reads in a crowd]
+ * ~~~~~~~~~~~~~~~~~~~~~~~
+ * A look may come while the batch still has company, mostly because it is full. Behind a long queue that happens many
+ * times in a round, and a read would use up its looks before a reply could come. So such a look only sends the thread
+ * to the back of the queue. It tries for itself when its turn comes, and joins again if it finds nothing and has looks
+ * left. At worst that wastes a receive for each look. A ring needs none of this, since there the write before the read
+ * has taken a round already. */
 #include "io/batch.h"
 
 #include "core/wait.h"
@@ -19,8 +27,14 @@ enum { MOST_SKIPS = 63 };
 /* Nobody can borrow the capability during a look, and so many sends take under a millisecond. */
 enum { MOST_WRITES = 128 };
 
-/* Add the calls in one direction to the first `count` tries, and return how many there are then. */
-static unsigned gather(struct batch *batch, enum direction direction, unsigned count)
+static bool needs_look(const struct operation *op)
+{
+    return op->looks_left && op->outcome == TRY_NOT_READY;
+}
+
+/* Add the calls in one direction to the first `count` tries, and return how many there are then. In a crowd, each is
+ * left to its own thread instead: see Note [Reads in a crowd]. */
+static unsigned gather(struct batch *batch, enum direction direction, unsigned count, bool is_crowded)
 {
     FOR_EACH_WAITER (waiter, &batch->gate, direction) {
         struct operation *op = operation_of(waiter);
@@ -28,29 +42,30 @@ static unsigned gather(struct batch *batch, enum direction direction, unsigned c
         ASSERT(!(claim & CLAIM_INTERRUPTIBLE) && count < BATCH_ROOM); /* see Note [A batch holds tries] */
         if (claim & CLAIM_MAIL)                                       /* someone has thrown at it */
             op->looks_left = 0;
-        if (!op->looks_left)
+        if (!needs_look(op))
             continue;
-        if (begin_try(op)) {
+        op->looks_left--;
+        if (is_crowded) {
+            op->outcome = TRY_AGAIN;
+        } else if (begin_try(op)) {
             batch->tries[count++] = op;
         } else {
             end_try(op);
             op->outcome = WEFT_ECLOSED;
-            op->looks_left = 0;
         }
     }
     return count;
 }
 
 /* The writes go first, as the reads may be waiting for them. */
-static void look_at_all(struct batch *batch)
+static void look_at_all(struct batch *batch, bool is_crowded)
 {
-    unsigned count = gather(batch, READING, gather(batch, WRITING, 0));
+    unsigned count = gather(batch, READING, gather(batch, WRITING, 0, false), is_crowded);
     weft__batch_look(batch, count);
     for (unsigned i = 0; i < count; i++) {
         struct operation *op = batch->tries[i];
         end_try(op);
-        op->looks_left = op->outcome == TRY_NOT_READY ? op->looks_left - 1 : 0;
-        batch->wants_poll |= op->looks_left == 1;
+        batch->wants_poll |= needs_look(op) && op->looks_left == 1;
     }
     batch->writes = 0;
 }
@@ -62,7 +77,7 @@ static void dismiss(weft_cap *cap, struct batch *batch, weft_ns now)
     for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
         FOR_EACH_WAITER (waiter, &batch->gate, direction) {
             const struct operation *op = operation_of(waiter);
-            if (op->looks_left && op->deadline.at > now)
+            if (needs_look(op) && op->deadline.at > now)
                 staying++;
             else if (gate_claim_this(cap, &batch->gate, waiter))
                 waiter_wake(cap, waiter, 0, 0);
@@ -76,7 +91,7 @@ static void flush(weft_cap *cap, struct batch *batch, weft_ns now)
 {
     size_t intake = cap_intake(cap);
     gate_lock(cap, &batch->gate);
-    look_at_all(batch);
+    look_at_all(batch, !batch->has_ring && has_company(cap));
     dismiss(cap, batch, now);
     gate_unlock(cap, &batch->gate);
     if (cap_intake(cap) != intake)
@@ -169,9 +184,34 @@ static void learn_from_read(struct file_hints *hints, bool was_answered)
     poke(&hints->skips_after_next_miss, was_answered ? 0 : MIN(2 * skips + 1, MOST_SKIPS));
 }
 
-/* A result stands, even if a shutdown ended the wait. */
+/* Returns whether the call has joined. A thread with a stack has then left again, and *status is that of its wait. */
+static bool join(struct operation *op, int *status)
+{
+    weft_cap *cap = enter_current_cap();
+    op->batch = weft__poller_batch(poller_of(cap->rt), cap);
+    op->outcome = TRY_NOT_READY;
+    if (!op->batch || !admits(cap, op->batch, op->direction))
+        return cap_leave_with(cap, false);
+    *status = op->is_between_steps ? cap_leave_with(cap, 0) : wait_in_batch(cap, op);
+    return true;
+}
+
+/* A throw or a deadline must not wait for another round of the queue. */
+static bool may_join_again(const struct operation *op)
+{
+    const weft_cap *cap = current_cap();
+    return op->looks_left && !(peek(&cap->current->claim) & CLAIM_MAIL) &&
+           (op->deadline.at == NEVER || op->deadline.at > cap_now(cap));
+}
+
+/* A result stands, even if a shutdown ended the wait. A read with TRY_AGAIN is to be made by its own thread. */
 ssize_t weft__batch_outcome(struct operation *op, int status)
 {
+    while (op->direction == READING && op->outcome == TRY_AGAIN && !status) {
+        op->outcome = operation_try(op, op->try_now);
+        if (op->outcome == TRY_NOT_READY && may_join_again(op) && join(op, &status) && op->is_between_steps)
+            return TRY_IN_BATCH;
+    }
     if (op->direction == READING)
         learn_from_read(&op->descriptor->hints, op->outcome != TRY_NOT_READY);
     return status && op->outcome == TRY_NOT_READY ? status : op->outcome;
@@ -188,14 +228,9 @@ ssize_t weft__batch_try(struct operation *op)
         return by_itself;
     if (op->direction == READING && count_down(&hints->reads_that_skip_batch))
         return by_itself;
-    weft_cap *cap = enter_current_cap();
-    struct batch *batch = weft__poller_batch(op->descriptor->poller, cap);
-    if (!batch || !admits(cap, batch, op->direction))
-        return cap_leave_with(cap, (int)by_itself);
-    op->batch = batch;
-    op->outcome = TRY_NOT_READY;
     op->looks_left = op->direction == READING ? LOOKS_AT_A_READ : 1;
-    if (op->is_between_steps)
-        return cap_leave_with(cap, TRY_IN_BATCH);
-    return weft__batch_outcome(op, wait_in_batch(cap, op));
+    int status;
+    if (!join(op, &status))
+        return by_itself;
+    return op->is_between_steps ? TRY_IN_BATCH : weft__batch_outcome(op, status);
 }

@@ -49,12 +49,13 @@ struct batch {
 /* io/batch.c */
 
 /* Leave a try on a socket to the batch, if that is likely to pay. The call has one part, and its thread is
- * unmasked and can wait. Returns: a result, TRY_NOT_READY, TRY_IN_BATCH, or TRY_AGAIN for the thread to try by
- * itself. */
+ * unmasked and can wait. Returns: a result, TRY_NOT_READY, TRY_IN_BATCH, TRY_AGAIN for the thread to try by
+ * itself, or whatever such a try has answered. */
 ssize_t weft__batch_try(struct operation *op);
 
 /* After TRY_IN_BATCH, the thread waits for this clause while WEFT_UNINTERRUPTIBLE, with no deadline and before
- * any other thread has run. Given that wait's status, the second returns what weft__batch_try() would have. */
+ * any other thread has run. Given that wait's status, the second returns what weft__batch_try() would have, which
+ * may be TRY_IN_BATCH again. */
 weft_clause weft__on_batch(struct operation *op);
 ssize_t weft__batch_outcome(struct operation *op, int status);
 

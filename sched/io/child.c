@@ -106,7 +106,7 @@ static int create_family(weft_runtime *rt, struct attachment **out)
     struct family *family = weft__allocate_zeroed(&rt->allocator, sizeof *family);
     if (!family)
         return WEFT_ENOMEM;
-    family->poller = CONTAINER_OF(event_source(rt), struct poller, source);
+    family->poller = poller_of(rt);
     *out = &family->attachment;
     return 0;
 }

@@ -56,6 +56,12 @@ struct poller {
 /* The runtime's poller, made at the first call. Returns: 0, WEFT_ENOMEM or WEFT_ERRNO(). */
 int weft__poller(weft_runtime *rt, struct poller **out);
 
+/* The same, for a runtime that is known to have one. */
+INLINE struct poller *poller_of(weft_runtime *rt)
+{
+    return CONTAINER_OF(event_source(rt), struct poller, source);
+}
+
 /* epoll_ctl(). Returns: 0, its failure, or the poller's. */
 int weft__poller_control(struct poller *poller, int operation, int fd, uint32_t events,
                          struct subscriber *subscriber);

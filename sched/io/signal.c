@@ -173,7 +173,7 @@ static int create_ear(weft_runtime *rt, struct attachment **out)
     if (!ear)
         return WEFT_ENOMEM;
     ear->subscriber.notify = hear_bell;
-    ear->poller = CONTAINER_OF(event_source(rt), struct poller, source);
+    ear->poller = poller_of(rt);
     annotate_release(ear->poller);
     pthread_mutex_lock(&adopting);
     bell_users++;

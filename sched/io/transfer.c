@@ -257,8 +257,6 @@ INLINE ssize_t run_read(struct operation *op)
         if (follows_write && !waits_first)
             poke(&hints->reads_that_wait_first, READS_THAT_WAIT_FIRST);
         answer = weft__batch_try(op);
-        if (answer == TRY_AGAIN)
-            answer = operation_try(op, try_transfer);
     }
     ssize_t result = likely(answer >= 0) ? answer : weft__operation_run(op, answer);
     return unlikely(op->missed_cache) ? weft__file_read_rest(op, result) : result;
@@ -270,7 +268,7 @@ INLINE ssize_t run_write(struct operation *op)
 {
     struct file_hints *hints = &op->descriptor->hints;
     bool takes_turns_with_reads = !peek(&hints->has_written) && peek(&hints->reads_that_wait_first);
-    bool is_put_off = takes_turns_with_reads && op->descriptor->poller->uses_uring &&
+    bool is_put_off = takes_turns_with_reads && poller_of(current_cap()->rt)->uses_uring &&
                       op->size <= LARGEST_BATCHED_WRITE && may_put_off(op);
     ssize_t answer = is_put_off ? weft__batch_try(op) : TRY_AGAIN;
     if (answer == TRY_AGAIN)

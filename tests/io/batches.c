@@ -133,6 +133,54 @@ WEFT_TEST(more_calls_than_a_batch_has_room_for_all_complete)
     run_pairs(300, ask_a_few_times, echo_bytes);
 }
 
+/* Note [Reads in a crowd]. */
+
+enum { CROWD = 400, CROWD_EXCHANGES = 40 }; /* pairs, of which at least one thread each is ready to run */
+
+static weft_word ask_in_a_crowd(weft_word fd)
+{
+    REQUIRE_OK(weft_mvar_read(&all_started, NULL, WEFT_NEVER));
+    for (int i = 0; i < CROWD_EXCHANGES; i++) {
+        write_byte((int)fd, (char)i);
+        REQUIRE_EQ(read_byte(fd), i);
+    }
+    return 0;
+}
+
+/* Its state is the descriptor, and a bit that says whether the latest call was a read. */
+static weft_step_next echo_step(weft_step *step)
+{
+    static char bytes[4 * CROWD];
+    int fd = (int)(step->state / 2);
+    REQUIRE(step->status == 0 && fd < 4 * CROWD);
+    if ((step->state ^= 1) & 1)
+        return weft_step_read(step, fd, &bytes[fd], 1, WEFT_NEVER);
+    return step->value ? weft_step_write(step, fd, &bytes[fd], 1, WEFT_NEVER) : weft_step_done(step, 0);
+}
+
+static weft_word echo_without_a_stack(weft_word fd)
+{
+    weft_tid echoer;
+    REQUIRE_OK(weft_spawn_stackless(echo_step, 2 * fd, NULL, &echoer));
+    return finish(echoer);
+}
+
+static weft_word exchange_in_crowds(weft_word unused)
+{
+    run_pairs(CROWD, ask_in_a_crowd, echo_bytes);
+    run_pairs(CROWD, ask_in_a_crowd, echo_without_a_stack);
+    return unused;
+}
+
+HOST_TEST(reads_behind_a_long_queue_need_no_epoll)
+{
+    const size_t messages = 2 * 2 * CROWD * CROWD_EXCHANGES;
+    weft_runtime *rt =
+        create_runtime((weft_config){.caps = 1, .io = WEFT_IO_EPOLL, .policy = weft_policy_named("default")});
+    REQUIRE(run_root(rt, exchange_in_crowds, 0) == 0 && weft_destroy(rt) == 0);
+    REQUIRE(epoll_ctl_calls < messages / 4 && receive_calls < messages * 5 / 4);
+}
+
 static atomic_uint interruptions;
 
 static bool was_interrupted(ssize_t count)
@@ -171,6 +219,28 @@ WEFT_TEST(deadlines_and_throws_lose_no_byte_and_repeat_none)
 {
     run_pairs(PAIRS, ask_under_fire, echo_bytes);
     REQUIRE(interruptions > 0);
+}
+
+static weft_word throw_at(weft_word target)
+{
+    return weft_cancel(target, 1);
+}
+
+/* Nobody will answer its last read, which a throw or a deadline must end. */
+static weft_word ask_and_give_up(weft_word fd)
+{
+    ask_in_a_crowd(fd);
+    bool is_thrown_at = fd / 2 % 2;
+    weft_tid thrower = is_thrown_at ? start(throw_at, weft_self()) : 0;
+    char byte = 127;
+    ssize_t result = weft_read((int)fd, &byte, 1, is_thrown_at ? WEFT_NEVER : weft_after(WEFT_MS));
+    REQUIRE(byte == 127 && result == (is_thrown_at ? WEFT_ETHROWN : WEFT_ETIMEDOUT));
+    return is_thrown_at ? !weft_catch(NULL) + finish(thrower) : 0;
+}
+
+WEFT_TEST(deadlines_and_throws_end_reads_in_a_crowd)
+{
+    run_pairs(CROWD, ask_and_give_up, echo_bytes);
 }
 
 /* A scene on one capability: I/O wakes a writer and then a second thread, which runs while the write is batched. */
