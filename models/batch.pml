@@ -83,7 +83,7 @@ end:
        if
        :: in_batch && looks_left && outcome == NOT_READY && !mail ->
           looks_left--;
-          if :: try_once() :: outcome = AGAIN /* Note [Reads in a crowd] */ fi
+          if :: try_once() :: outcome = AGAIN /* leave_to_threads() */ fi
        :: in_batch -> d_step { in_batch = false; waiting = false }
        :: !in_batch
        fi;

@@ -1,12 +1,4 @@
-/* Joining a batch, and leaving it. See Note [A batch holds tries].
- *
- * Note [Reads in a crowd]
- * ~~~~~~~~~~~~~~~~~~~~~~~
- * A look may come while the batch still has company, mostly because it is full. Behind a long queue that happens many
- * times in a round, and a read would use up its looks before a reply could come. So such a look only sends the thread
- * to the back of the queue. It tries for itself when its turn comes, and joins again if it finds nothing and has looks
- * left. At worst that wastes a receive for each look. A ring needs none of this, since there the write before the read
- * has taken a round already. */
+/* Joining a batch, and leaving it. See Note [A batch holds tries]. */
 #include "io/batch.h"
 
 #include "core/wait.h"
@@ -32,9 +24,8 @@ static bool needs_look(const struct operation *op)
     return op->looks_left && op->outcome == TRY_NOT_READY;
 }
 
-/* Add the calls in one direction to the first `count` tries, and return how many there are then. In a crowd, each is
- * left to its own thread instead: see Note [Reads in a crowd]. */
-static unsigned gather(struct batch *batch, enum direction direction, unsigned count, bool is_crowded)
+/* Add the calls in one direction to the first `count` tries, and return how many there are then. */
+static unsigned gather(struct batch *batch, enum direction direction, unsigned count)
 {
     FOR_EACH_WAITER (waiter, &batch->gate, direction) {
         struct operation *op = operation_of(waiter);
@@ -45,9 +36,7 @@ static unsigned gather(struct batch *batch, enum direction direction, unsigned c
         if (!needs_look(op))
             continue;
         op->looks_left--;
-        if (is_crowded) {
-            op->outcome = TRY_AGAIN;
-        } else if (begin_try(op)) {
+        if (begin_try(op)) {
             batch->tries[count++] = op;
         } else {
             end_try(op);
@@ -58,9 +47,9 @@ static unsigned gather(struct batch *batch, enum direction direction, unsigned c
 }
 
 /* The writes go first, as the reads may be waiting for them. */
-static void look_at_all(struct batch *batch, bool is_crowded)
+static void look_at_all(struct batch *batch)
 {
-    unsigned count = gather(batch, READING, gather(batch, WRITING, 0, false), is_crowded);
+    unsigned count = gather(batch, READING, gather(batch, WRITING, 0));
     weft__batch_look(batch, count);
     for (unsigned i = 0; i < count; i++) {
         struct operation *op = batch->tries[i];
@@ -91,7 +80,7 @@ static void flush(weft_cap *cap, struct batch *batch, weft_ns now)
 {
     size_t intake = cap_intake(cap);
     gate_lock(cap, &batch->gate);
-    look_at_all(batch, !batch->has_ring && has_company(cap));
+    look_at_all(batch);
     dismiss(cap, batch, now);
     gate_unlock(cap, &batch->gate);
     if (cap_intake(cap) != intake)
@@ -192,6 +181,7 @@ static bool join(struct operation *op, int *status)
     op->outcome = TRY_NOT_READY;
     if (!op->batch || !admits(cap, op->batch, op->direction))
         return cap_leave_with(cap, false);
+    op->batch->wants_poll |= op->direction == READING && op->looks_left < LOOKS_AT_A_READ;
     *status = op->is_between_steps ? cap_leave_with(cap, 0) : wait_in_batch(cap, op);
     return true;
 }

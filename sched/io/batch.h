@@ -7,10 +7,10 @@
  * has run, the capability takes a *look* at the batch, which is to make the try of each call in it. If a thread
  * computes for long before that, the look comes at the next tick.
  *
- * With io_uring a look is a send or a receive with MSG_DONTWAIT for each call, in one io_uring_enter(). Without, it
- * is one poll(), so only reads join, and each makes its own system call when it is ready. A read that finds nothing
- * stays for a few looks while others have work to do, and then waits in the epoll like any other. A prompt reply
- * thus needs no epoll at all.
+ * With io_uring a look is a send or a receive with MSG_DONTWAIT for each call, in one io_uring_enter(). Without, only
+ * reads join, and a look wakes each thread to make its own try. A read that finds nothing stays, or joins again, for a
+ * few looks while others have work to do, and then waits in the epoll like any other. A prompt reply thus needs no
+ * epoll at all.
  *
  * Invariant: Linux holds no request of a batch between looks.
  * So there is nothing to cancel. A thread in a batch is as one that was preempted just before its system call:
@@ -22,7 +22,6 @@
 #define WEFT_IO_BATCH_H
 
 #include <liburing.h>
-#include <poll.h>
 
 #include "io/operation.h"
 
@@ -35,7 +34,7 @@ struct batch {
     weft_ns last_look;
     unsigned writes; /* how many have joined since the last look */
 
-    /* A read has only its last look left. Its peer may be a thread that waits in the epoll, so the capability
+    /* A read is running out of looks. Its peer may be a thread that waits in the epoll, so the capability
      * polls that first. Otherwise two threads that had once gone to the epoll could keep each other there. */
     bool wants_poll;
 
@@ -43,7 +42,6 @@ struct batch {
     bool may_open_ring; /* the runtime uses io_uring, and this batch has not yet tried to open its own */
     struct io_uring ring;
     struct operation *tries[BATCH_ROOM];
-    struct pollfd polls[BATCH_ROOM];
 };
 
 /* io/batch.c */

@@ -1,10 +1,10 @@
-/* The three ways to look at a batch: through a ring, by poll(), and one read at a time.
+/* The three ways to look at a batch: through a ring, one read at a time, and by leaving each read to its thread.
  * See Note [A batch holds tries]. */
 #include "io/batch.h"
 #include "io/transfer.h"
 #include "os/uring.h"
 
-enum { FEW_READS = 2 }; /* for so few, plain receives cost less than the ring or a poll() */
+enum { FEW_READS = 2 }; /* for so few, plain receives cost less than the ring, or than waking their threads */
 
 int weft__batch_open_ring(struct batch *batch)
 {
@@ -60,13 +60,12 @@ static void look_by_ring(struct batch *batch, unsigned count)
         weft__batch_close_ring(batch);
 }
 
-static void look_by_poll(struct batch *batch, unsigned count)
+/* Each thread goes to the back of the queue, and tries when its turn comes. However long the queue is, a peer that was
+ * in it has then had time to reply. Rejected: asking poll() first, which costs more than the receives that it saves. */
+static void leave_to_threads(struct batch *batch, unsigned count)
 {
     for (unsigned i = 0; i < count; i++)
-        batch->polls[i] = (struct pollfd){batch->tries[i]->fd, POLLIN, 0};
-    bool has_failed = poll(batch->polls, count, 0) < 0;
-    for (unsigned i = 0; i < count; i++)
-        batch->tries[i]->outcome = has_failed || batch->polls[i].revents ? TRY_AGAIN : TRY_NOT_READY;
+        batch->tries[i]->outcome = TRY_AGAIN;
 }
 
 /* With so few reads, a receive costs no more than asking whether there is something to receive. The first to get
@@ -89,5 +88,5 @@ void weft__batch_look(struct batch *batch, unsigned count)
     else if (batch->has_ring)
         look_by_ring(batch, count);
     else
-        look_by_poll(batch, count);
+        leave_to_threads(batch, count);
 }

@@ -7,6 +7,7 @@
  * and if it had, the call reports that and not what interrupted it.
  * Linux may look the descriptor's number up at any time until then, so a request is a slow user: see Note [Closing].
  * Model: models/request.pml. */
+#include <poll.h>
 #include <weft/throw.h>
 
 #include "io/batch.h"

@@ -133,8 +133,6 @@ WEFT_TEST(more_calls_than_a_batch_has_room_for_all_complete)
     run_pairs(300, ask_a_few_times, echo_bytes);
 }
 
-/* Note [Reads in a crowd]. */
-
 enum { CROWD = 400, CROWD_EXCHANGES = 40 }; /* pairs, of which at least one thread each is ready to run */
 
 static weft_word ask_in_a_crowd(weft_word fd)
