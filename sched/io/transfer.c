@@ -223,7 +223,7 @@ INLINE ssize_t try_transfer(struct operation *op)
         return try_by_flags(op);
     if (method != METHOD_SOCKET) {
         ssize_t answer = method == METHOD_CACHE ? try_cache(op) : try_nowait(op);
-        if (likely(is_trusted(op, method, answer)))
+        if (likely(answer >= 0) || is_trusted(op, method, answer))
             return answer;
     } else if (op->moves_position) {
         ssize_t answer = try_socket(op);
