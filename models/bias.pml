@@ -25,7 +25,7 @@ inline fence()
 
 inline hold() { holders++; d_step { assert(holders == 1); holders-- } }
 
-/* gate_enter() and gate_leave(), or lengthen_streak(). */
+/* hold_or_lock() and gate_unlock(), or lengthen_streak(). */
 inline use_gate()
 {
 #ifdef MUTANT_SLOT_IS_SET_TOO_LATE

@@ -119,9 +119,13 @@ struct cap_steps {
     size_t clause_count, clause_room;
 };
 
-/* A capability holds at most two gates by their bias: one at which it works, and that of a thread whose claim word it
- * writes. See Note [Biased gates]. */
-enum bias_slot { SLOT_FOR_GATE, SLOT_FOR_CLAIM, BIAS_SLOTS };
+/* Where a capability names the gates that it holds by their bias. See Note [Biased gates]. */
+enum bias_slot {
+    SLOT_FOR_CLAIM,  /* the gate of a thread whose claim word it writes */
+    SLOT_FOR_GATE,   /* the gate at which it works */
+    SLOTS_FOR_NODES, /* from here on, those of a select's first few clauses */
+    BIAS_SLOTS = SLOTS_FOR_NODES + 5
+};
 
 /* What the capability has in hand while it locks gates. */
 struct cap_gates {

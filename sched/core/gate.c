@@ -35,6 +35,14 @@ void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate)
     }
 }
 
+void weft__gate_lock_shared(weft_cap *cap, weft_gate *gate)
+{
+    if (!peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]))
+        hold_or_lock(cap, gate);
+    else if (!gate_try_lock(cap, gate))
+        weft__gate_lock_slowly(cap, gate);
+}
+
 /* A crossing starts the streak again, as it writes the whole of `last_holder`. */
 static void lengthen_streak(weft_cap *cap, weft_gate *gate)
 {
@@ -59,10 +67,11 @@ void weft__gate_sample(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
 
 /* Someone else may drop the waiter at any moment, and then free the gate. So the gate is named in
  * `withdrawing` before the waiter is looked at again: a hazard pointer. Sequentially consistent, as are the
- * fence and the loads in weft_gate_retire(), so that one of the two sees the other. */
+ * fence and the loads in weft_gate_retire(), so that one of the two sees the other. A timer wheel is never freed. */
 void weft__waiter_withdraw_in_full(weft_cap *cap, weft_waiter *waiter, weft_gate *gate)
 {
-    atomic_store(&cap->gates.withdrawing, gate);
+    if (gate != &cap->timers.gate)
+        atomic_store(&cap->gates.withdrawing, gate);
     if (atomic_load(&waiter->gate)) {
         gate_lock(cap, gate);
         if (peek(&waiter->gate)) {

@@ -129,7 +129,7 @@ INLINE void thread_end(weft_cap *cap, struct thread *t, weft_word result)
         thread_free(cap, t);
     else
         t->gate.state |= LIFE_ENDED;
-    gate_leave(cap, &t->gate);
+    gate_unlock(cap, &t->gate);
 }
 
 #endif

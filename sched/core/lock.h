@@ -9,8 +9,7 @@
  * To everyone else a biased gate looks locked. They *revoke* the bias: they put their own mark in the word, see to it
  * that the capability passes a fence, and wait until no slot of that capability names the gate. Each side stores and
  * then loads, so one sees the other. Revoking waits only for what an ordinary lock would, and so cannot deadlock.
- * Only a wait on one clause and a thread's end use a bias. The plain gate_lock() ends one even if it is the caller's
- * own, though that needs no fence.
+ * A capability with no slot free for a gate ends its own bias there, which needs no fence.
  *
  * A thread's own gate guards its claim word in the same way. Whoever ends a wait from outside its clauses, as a thrower
  * does, first locks that gate. So the capability to which it is biased publishes the thread's waits with a plain store,
@@ -31,7 +30,8 @@ enum { MARK_BITS = 11, LOCK_BIASED = 1 << 15 };
 
 _Static_assert(WEFT_MAX_CAPS < 1 << MARK_BITS, "every capability has a mark");
 
-void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate);
+void weft__gate_lock_shared(weft_cap *cap, weft_gate *gate);
+void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate); /* it uses no slot */
 void weft__flush_deferred(weft_cap *cap);
 
 /* Lengthen the streaks of the gate and of the current thread's, and bias those that have earned it. */
@@ -102,18 +102,10 @@ INLINE void gate_release_to(weft_gate *gate, uint16_t word)
     atomic_store_explicit(lock_word(gate), word, memory_order_release);
 }
 
-/* Unlike gate_unlock(), it sends off no woken thread. */
+/* For a gate that is held in no slot. Unlike gate_unlock(), it sends off no woken thread. */
 INLINE void gate_release(weft_gate *gate)
 {
     gate_release_to(gate, 0);
-}
-
-/* A solo capability needs no lock. See Note [Solo]. */
-INLINE void gate_lock(weft_cap *cap, weft_gate *gate)
-{
-    ASSERT(cap_is_held(cap));
-    if (unlikely(cap->shared) && !gate_try_lock(cap, gate))
-        weft__gate_lock_slowly(cap, gate);
 }
 
 /* See Note [Wake after unlocking]. */
@@ -127,15 +119,6 @@ INLINE void send_off_woken(weft_cap *cap)
 INLINE bool has_sent_off_all(const weft_cap *cap)
 {
     return weft_queue_is_empty(&cap->gates.outbox) && !cap->gates.interrupted;
-}
-
-INLINE void gate_unlock(weft_cap *cap, weft_gate *gate)
-{
-    if (unlikely(cap->shared)) {
-        gate_release(gate);
-        send_off_woken(cap);
-    }
-    ASSERT(has_sent_off_all(cap));
 }
 
 /* Release: what was done to the gate that the slot named before. Pairs with the load in revoke_bias(). */
@@ -156,24 +139,43 @@ INLINE bool hold_by_bias(weft_cap *cap, enum bias_slot slot, weft_gate *gate)
     return false;
 }
 
-/* gate_lock() and gate_unlock() for the hot paths, which earn biases and use them. The caller holds no other gate.
- * `reasons` are those of a wait there. */
-INLINE void gate_enter(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
+/* Count a wait at the gate towards a bias. `reasons` are those of the wait. The caller holds no gate. */
+INLINE void earn_bias(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
 {
-    if (likely(!cap->shared))
-        return;
     if (unlikely((cap->gates.draw += GOLDEN_STEP) < cap->gates.odds))
         weft__gate_sample(cap, gate, reasons);
+}
+
+/* For a capability that is not solo, and whose SLOT_FOR_GATE is free. */
+INLINE void hold_or_lock(weft_cap *cap, weft_gate *gate)
+{
     /* Without this, a line from another core would travel twice: to be read, and to be locked. */
     prefetch_to_write(gate);
     if (!hold_by_bias(cap, SLOT_FOR_GATE, gate) && !gate_try_lock(cap, gate))
         weft__gate_lock_slowly(cap, gate);
 }
 
-INLINE void gate_leave(weft_cap *cap, weft_gate *gate)
+/* A solo capability needs no lock. See Note [Solo]. */
+INLINE void gate_lock(weft_cap *cap, weft_gate *gate)
+{
+    ASSERT(cap_is_held(cap));
+    if (unlikely(cap->shared))
+        weft__gate_lock_shared(cap, gate);
+}
+
+/* gate_lock() for the hot paths, which also earn biases. The caller holds no other gate. */
+INLINE void gate_enter(weft_cap *cap, weft_gate *gate, weft_reasons reasons)
 {
     if (unlikely(cap->shared)) {
-        if (peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]))
+        earn_bias(cap, gate, reasons);
+        hold_or_lock(cap, gate);
+    }
+}
+
+INLINE void gate_unlock(weft_cap *cap, weft_gate *gate)
+{
+    if (unlikely(cap->shared)) {
+        if (peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]) == gate)
             set_slot(cap, SLOT_FOR_GATE, NULL);
         else
             gate_release(gate);
@@ -185,8 +187,10 @@ INLINE void gate_leave(weft_cap *cap, weft_gate *gate)
 /* For assertions: the caller has locked this gate, or is solo and need not. */
 INLINE bool holds_gate(const weft_cap *cap, weft_gate *gate)
 {
-    return !cap->shared || peek(lock_word(gate)) == lock_mark(cap) ||
-           peek(&cap->gates.held_by_bias[SLOT_FOR_GATE]) == gate;
+    for (enum bias_slot slot = SLOT_FOR_GATE; slot < BIAS_SLOTS; slot++)
+        if (peek(&cap->gates.held_by_bias[slot]) == gate)
+            return true;
+    return !cap->shared || peek(lock_word(gate)) == lock_mark(cap);
 }
 
 #endif

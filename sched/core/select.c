@@ -84,26 +84,39 @@ static bool locate_all(weft_cap *cap, const struct selection *selection, struct 
 
 /* A gate that is there twice is locked for one of its nodes, and only that one is looked at again: once a
  * gate is unlocked, a waker may take its nodes. */
-static void unlock_all(const struct wait_set *set, size_t count)
+static void unlock_all(weft_cap *cap, const struct wait_set *set, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (set->nodes[i].holds_lock)
             gate_release(gate_at(set, i));
+        else if (SLOTS_FOR_NODES + i < BIAS_SLOTS)
+            set_slot(cap, SLOTS_FOR_NODES + i, NULL);
+    }
+}
+
+/* Returns false if another capability has the node's gate. A node that has no slot ends the capability's own bias. */
+static bool try_to_hold(weft_cap *cap, struct wait_set *set, size_t index)
+{
+    weft_gate *gate = gate_at(set, index);
+    bool *holds_lock = &set->nodes[index].holds_lock;
+    *holds_lock = false;
+    if (SLOTS_FOR_NODES + index < BIAS_SLOTS && hold_by_bias(cap, SLOTS_FOR_NODES + index, gate))
+        return true;
+    *holds_lock = gate_try_lock(cap, gate) || gate_seize(cap, gate, bias_mark(cap));
+    return *holds_lock || peek(lock_word(gate)) == lock_mark(cap);
 }
 
 /* It never waits for one lock while it holds another, so gates need no order among them. */
 static void lock_all(weft_cap *cap, struct wait_set *set)
 {
     for (size_t i = 0; i < set->count;) {
-        weft_gate *gate = gate_at(set, i);
-        set->nodes[i].holds_lock = gate_try_lock(cap, gate) || gate_seize(cap, gate, bias_mark(cap));
-        if (set->nodes[i].holds_lock || peek(lock_word(gate)) == lock_mark(cap)) {
+        if (try_to_hold(cap, set, i)) {
             i++;
             continue;
         }
-        unlock_all(set, i);
-        weft__gate_lock_slowly(cap, gate);
-        gate_release(gate);
+        unlock_all(cap, set, i);
+        weft__gate_lock_slowly(cap, gate_at(set, i));
+        gate_release(gate_at(set, i));
         i = 0;
     }
 }
@@ -166,7 +179,7 @@ static bool wait_for_all(weft_cap *cap, const struct selection *selection, struc
         bool happened = cap->shared && attempt_all(cap, selection, set);
         bool waits = !happened && publish_all(cap, selection, set);
         if (cap->shared) {
-            unlock_all(set, set->count);
+            unlock_all(cap, set, set->count);
             send_off_woken(cap);
         }
         if (happened || waits)
@@ -197,6 +210,8 @@ static bool begin_waiting(weft_cap *cap, struct selection *selection, weft_deadl
     if (in_place && !cap->may_block)
         return !settle(cap, -1, WEFT_ECONTEXT, 0);
     selection->timer = on_deadline(deadline);
+    if (cap->shared && deadline.at != NEVER) /* the other gates earn theirs as they are attempted */
+        earn_bias(cap, &cap->timers.gate, WEFT_WHY_DELAY);
     struct wait_set *set = make_set(cap, selection->n + (deadline.at != NEVER), in_place);
     if (!set)
         return !settle(cap, -1, WEFT_ENOMEM, 0);
@@ -207,11 +222,12 @@ static bool begin_waiting(weft_cap *cap, struct selection *selection, weft_deadl
 }
 
 bool weft__select_begin(weft_cap *cap, const weft_clause *clauses, size_t n, weft_deadline deadline,
-                        struct wait_set *in_place)
+                        struct wait_set *in_place, bool was_attempted)
 {
     cap->select_turn += GOLDEN_STEP;
     struct selection selection = {clauses, n, .first = (uint64_t)cap->select_turn * n >> 32};
-    return !attempt_each(cap, &selection) && begin_waiting(cap, &selection, deadline, in_place);
+    return (was_attempted || !attempt_each(cap, &selection)) &&
+           begin_waiting(cap, &selection, deadline, in_place);
 }
 
 void weft__select_end(weft_cap *cap, struct thread *self)
@@ -225,12 +241,12 @@ void weft__select_end(weft_cap *cap, struct thread *self)
 
 /* From inside the capability, which it leaves. The outcome stays in the waiter that it returns. */
 static const weft_waiter *select_and_leave(weft_cap *cap, const weft_clause *clauses, size_t n,
-                                           weft_deadline deadline)
+                                           weft_deadline deadline, bool was_attempted)
 {
     struct wait_node nodes[NODES_IN_PLACE];
     struct wait_set in_place = {.nodes = nodes};
     struct thread *self = cap->current;
-    if (weft__select_begin(cap, clauses, n, deadline, &in_place)) {
+    if (weft__select_begin(cap, clauses, n, deadline, &in_place, was_attempted)) {
         cap = switch_away(cap, self);
         weft__select_end(cap, self);
     }
@@ -244,7 +260,8 @@ int weft__wait_until(weft_cap *cap, const weft_clause_kind *kind, void *key, wef
 {
     if (deadline.at <= 0)
         return cap_leave_with(cap, WEFT_ETIMEDOUT);
-    const weft_waiter *outcome = select_and_leave(cap, &(weft_clause){kind, key, word, NULL, 0}, 1, deadline);
+    const weft_waiter *outcome =
+        select_and_leave(cap, &(weft_clause){kind, key, word, NULL, 0}, 1, deadline, true);
     if (out && status_has_result(outcome->status))
         *out = outcome->word;
     return outcome->status;
@@ -259,7 +276,7 @@ int weft_select(weft_clause *clauses, size_t n, weft_deadline deadline)
     if (!enter_at_clear_safepoint(cap) && (error = weft__safepoint(cap, clauses, n)))
         return error;
     const weft_waiter *outcome =
-        NO_UNWINDING(select_and_leave(current_cap(), clauses, n, deadline), "a primitive's operation");
+        NO_UNWINDING(select_and_leave(current_cap(), clauses, n, deadline, false), "a primitive's operation");
     if (outcome->clause < 0)
         return outcome->status;
     weft_clause *chosen = &clauses[outcome->clause];

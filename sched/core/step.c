@@ -49,7 +49,7 @@ INLINE bool begin_wait(weft_cap *cap, struct thread *self, const weft_step *step
         return fail(self, WEFT_EINVAL);
     if (step->deadline.at != NEVER || unlikely(step->kind->left))
         return weft__select_begin(cap, &(weft_clause){step->kind, step->object, step->word, NULL, 0}, 1,
-                                  step->deadline, NULL);
+                                  step->deadline, NULL, false);
     weft_word word = step->word;
     int status = wait_begin(cap, step->kind, step->object, &word, true);
     if (status == WEFT_MUST_WAIT)
@@ -70,7 +70,7 @@ INLINE bool obey(weft_cap *cap, struct thread *self, weft_step_next request)
     }
     if (request != WEFT_STEP_SELECT || step->error)
         return fail(self, request == WEFT_STEP_SELECT ? step->error : WEFT_EINVAL);
-    return weft__select_begin(cap, cap->steps.clauses, cap->steps.clause_count, step->deadline, NULL);
+    return weft__select_begin(cap, cap->steps.clauses, cap->steps.clause_count, step->deadline, NULL, false);
 }
 
 /* The details of a step's request lie in the capability, where the next step would overwrite them. So the request

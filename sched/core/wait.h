@@ -25,9 +25,10 @@ struct wait_set {
 int weft__select_check(const weft_clause *clauses, size_t n);
 
 /* Make one clause happen, or publish a wait for all. Returns whether it waits; if not, the outcome is in
- * the thread's waiter. `in_place` has NODES_IN_PLACE nodes, or is NULL. */
+ * the thread's waiter. `in_place` has NODES_IN_PLACE nodes, or is NULL. `was_attempted` says that the caller has just
+ * found that none can happen. */
 bool weft__select_begin(weft_cap *cap, const weft_clause *clauses, size_t n, weft_deadline deadline,
-                        struct wait_set *in_place);
+                        struct wait_set *in_place, bool was_attempted);
 void weft__select_end(weft_cap *cap, struct thread *self);
 
 /* The rest of wait_one(), for a clause that must wait with a deadline, or where the thread cannot. */
@@ -117,13 +118,13 @@ INLINE int wait_begin(weft_cap *cap, const weft_clause_kind *kind, void *key, we
             clause_enqueue(cap, kind, object, *word, &self->waiter, FORM_ALONE, 0);
             if (unlikely(!wait_publish(cap, self, kind->reasons))) {
                 waiter_unlink(object, &self->waiter);
-                gate_leave(cap, object);
+                gate_unlock(cap, object);
                 if ((status = weft__wait_refused(cap)))
                     return status;
                 continue;
             }
         }
-        gate_leave(cap, object);
+        gate_unlock(cap, object);
         return status;
     }
 }
@@ -198,7 +199,7 @@ INLINE int wait_solo(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gat
 /* Attempt the clause if that takes no lock and wakes nobody. Otherwise it gives WEFT_MUST_WAIT. */
 INLINE int attempt_by_bias(weft_cap *cap, const weft_clause_kind *kind, weft_gate *gate, weft_word *word)
 {
-    prefetch_to_write(gate); /* as in gate_enter() */
+    prefetch_to_write(gate); /* as in hold_or_lock() */
     if (!hold_by_bias(cap, SLOT_FOR_GATE, gate))
         return WEFT_MUST_WAIT;
     int status = gate->queues[!kind->queue] ? WEFT_MUST_WAIT : kind->attempt(cap, gate, word);

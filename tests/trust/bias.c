@@ -2,6 +2,7 @@
 #include "bias.h"
 
 #include <weft/primitive.h>
+#include <weft/semaphore.h>
 #include <weft/sim.h>
 #include <weft/thunk.h>
 
@@ -97,6 +98,33 @@ HOST_TEST(a_gate_that_others_keep_using_is_never_biased)
     simulate(2, visit_now_and_then);
 }
 
+static void wait_with_deadlines(void)
+{
+    for (unsigned waits = 0; waits < 8 * MOST_WAITS_FOR_EACH_CAP; waits++)
+        REQUIRE_EQ(weft_mvar_take(&box, NULL, weft_after(WEFT_US)), WEFT_ETIMEDOUT);
+    REQUIRE(is_biased(&box.gate) && is_biased(&current_cap()->timers.gate));
+}
+
+HOST_TEST(waits_with_deadlines_earn_biases_and_keep_them)
+{
+    simulate(2, wait_with_deadlines);
+}
+
+static void acquire_and_release(void)
+{
+    weft_semaphore semaphore = {.permits = 1};
+    for (unsigned waits = 0; waits < 4 * MOST_WAITS_FOR_EACH_CAP; waits++) {
+        REQUIRE_OK(weft_semaphore_acquire(&semaphore, WEFT_NEVER));
+        REQUIRE_OK(weft_semaphore_release(&semaphore, 1));
+    }
+    REQUIRE(is_biased(&semaphore.gate));
+}
+
+HOST_TEST(a_call_that_cannot_wait_keeps_a_bias)
+{
+    simulate(2, acquire_and_release);
+}
+
 static int await_box(weft_word unused, weft_word *value)
 {
     (void)unused;
@@ -165,18 +193,44 @@ static int count_slowly(weft_cap *cap, void *object, weft_word *word)
     return 0;
 }
 
+/* The two counters spin until both have come, so that neither's capability is solo while it counts. */
+static void meet(unsigned arrivals)
+{
+    static atomic_uint arrived;
+    for (arrived++; arrived < arrivals; sched_yield())
+        REQUIRE_OK(weft_poll());
+}
+
+/* A select attempts this once by itself, and once more with all of its gates held. */
+static int count_at_second_attempt(weft_cap *cap, void *object, weft_word *word)
+{
+    static bool is_second[2];
+    return (is_second[cap->index] ^= true) ? WEFT_MUST_WAIT : count_slowly(cap, object, word);
+}
+
+/* It reaches the gate in each of the ways that use a bias. */
 static weft_word count_up(weft_word rounds)
 {
-    static const weft_clause_kind kind = {.attempt = count_slowly, .reasons = WEFT_WHY_MVAR};
+    static const weft_clause_kind kind = {.attempt = count_slowly, .reasons = WEFT_WHY_MVAR},
+                                  late_kind = {.attempt = count_at_second_attempt, .reasons = WEFT_WHY_MVAR};
+    meet(2);
+    weft_clause both[] = {weft_on_take(&other_box, NULL), {.kind = &late_kind, .object = &box.gate}};
     for (weft_word round = 0; round < rounds; round++) {
         grant_bias(&box.gate);
-        for (int i = 0; i < 8; i++)
-            REQUIRE_OK(weft_wait((weft_clause){.kind = &kind, .object = &box.gate}, WEFT_NEVER));
+        for (int i = 0; i < 8; i++) {
+            if (round % 3 == 0)
+                REQUIRE_OK(weft_wait((weft_clause){.kind = &kind, .object = &box.gate}, WEFT_NEVER));
+            else if (round % 3 == 1)
+                REQUIRE_OK(weft_gate_apply(&box.gate, count_slowly, NULL));
+            else
+                REQUIRE_EQ(weft_select(both, 2, WEFT_NEVER), 1);
+        }
     }
+    meet(4);
     return 0;
 }
 
-WEFT_TEST(capabilities_that_keep_revoking_each_other_lose_no_update)
+WEFT_TEST_CAPS(capabilities_that_keep_revoking_each_other_lose_no_update, 2)
 {
     weft_word rounds = test_scaled(5000);
     weft_tid first = spawn_on(0, count_up, (void *)rounds), second = spawn_on(1, count_up, (void *)rounds);
@@ -242,10 +296,31 @@ static void select_over_biases(void)
     run_next_door(bias_other_box);
     REQUIRE(is_biased(&box.gate) && is_biased(&other_box.gate));
     REQUIRE_EQ(weft_select(clauses, COUNT_OF(clauses), weft_after(WEFT_MS)), WEFT_ETIMEDOUT);
-    REQUIRE(!box.gate.lock && !other_box.gate.lock);
+    REQUIRE(is_biased(&box.gate) && !other_box.gate.lock);
 }
 
 WEFT_TEST_CAPS(a_select_locks_gates_that_are_biased_here_and_elsewhere, 2)
 {
     in_company((weft_word)select_over_biases);
+}
+
+static void select_over_many(void)
+{
+    weft_mvar boxes[BIAS_SLOTS] = {0};
+    weft_clause clauses[BIAS_SLOTS + 1];
+    for (size_t i = 0; i < COUNT_OF(clauses); i++) {
+        clauses[i] = weft_on_take(&boxes[i % BIAS_SLOTS], NULL); /* the last is the first again */
+        grant_bias(&boxes[i % BIAS_SLOTS].gate);
+    }
+    REQUIRE_EQ(weft_select(clauses, COUNT_OF(clauses), weft_after(WEFT_MS)), WEFT_ETIMEDOUT);
+    for (size_t i = 0; i < BIAS_SLOTS; i++) {
+        bool keeps_bias = i > 0 && SLOTS_FOR_NODES + i < BIAS_SLOTS;
+        REQUIRE_EQ(boxes[i].gate.lock, keeps_bias ? bias_mark(current_cap()) : 0);
+        REQUIRE(!current_cap()->gates.held_by_bias[i]);
+    }
+}
+
+WEFT_TEST_CAPS(a_select_ends_the_biases_that_it_has_no_slots_for, 2)
+{
+    in_company((weft_word)select_over_many);
 }

@@ -18,7 +18,7 @@ static inline bool is_biased(weft_gate *gate)
 static inline void grant_bias(weft_gate *gate)
 {
     weft_cap *cap = enter_current_cap();
-    if (cap->shared) {
+    if (cap->shared && peek(lock_word(gate)) != bias_mark(cap)) {
         gate_lock(cap, gate);
         gate_release_to(gate, bias_mark(cap));
     }
