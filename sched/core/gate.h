@@ -134,12 +134,13 @@ INLINE bool claim_wait(weft_cap *cap, struct thread *t)
 INLINE bool claim_waiter(weft_cap *cap, weft_waiter *waiter)
 {
     struct thread *t = waiter_thread(waiter);
-    if (unlikely(cap->shared) && waiter->form == FORM_ALONE) {
-        uint8_t claim = peek(&t->claim);
-        if (likely(claim & CLAIM_WAITING) && claim_replace_by_bias(cap, t, claim & CLAIM_MAIL))
-            return true;
-    }
-    return claim_wait(cap, t);
+    uint8_t claim = peek(&t->claim);
+    if (unlikely(!(claim & CLAIM_WAITING)))
+        return false;
+    if (likely(!cap->shared))
+        return claim_replace(cap, t, &claim, claim & CLAIM_MAIL);
+    return (waiter->form == FORM_ALONE && claim_replace_by_bias(cap, t, claim & CLAIM_MAIL)) ||
+           claim_wait(cap, t);
 }
 
 /* Take the first waiter out of a queue that is not empty, and say whether its wait could be claimed. */
