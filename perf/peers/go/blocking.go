@@ -15,7 +15,8 @@ func blockFor(microseconds C.uint) workload {
 	return func(threads, ops int) (float64, int) {
 		return timed(ops, func() int {
 			return forkJoin(threads, func(int) (count int) {
-				for range ops / threads {
+				// Go's own preemption signal cuts a call short now and then, and that one is made again.
+				for count < ops/threads {
 					if C.usleep(microseconds) == 0 {
 						count++
 					}
