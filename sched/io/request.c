@@ -52,7 +52,7 @@ static void destroy(weft_runtime *rt, struct attachment *attachment)
 
 static int create(weft_runtime *rt, struct attachment **out)
 {
-    struct poller *poller = CONTAINER_OF(event_source(rt), struct poller, source);
+    struct poller *poller = poller_of(rt);
     struct requests *requests = weft__allocate_zeroed(&rt->allocator, sizeof *requests);
     if (!requests)
         return WEFT_ENOMEM;
