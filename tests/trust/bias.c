@@ -220,7 +220,7 @@ static weft_word count_up(weft_word rounds)
         for (int i = 0; i < 8; i++) {
             if (round % 3 == 0)
                 REQUIRE_OK(weft_wait((weft_clause){.kind = &kind, .object = &box.gate}, WEFT_NEVER));
-            else if (round % 3 == 1)
+            else if (round % 3 == 1 || weft_cap_count() == 1) /* a solo select attempts only once */
                 REQUIRE_OK(weft_gate_apply(&box.gate, count_slowly, NULL));
             else
                 REQUIRE_EQ(weft_select(both, 2, WEFT_NEVER), 1);
@@ -230,7 +230,7 @@ static weft_word count_up(weft_word rounds)
     return 0;
 }
 
-WEFT_TEST_CAPS(capabilities_that_keep_revoking_each_other_lose_no_update, 2)
+WEFT_TEST(capabilities_that_keep_revoking_each_other_lose_no_update)
 {
     weft_word rounds = test_scaled(5000);
     weft_tid first = spawn_on(0, count_up, (void *)rounds), second = spawn_on(1, count_up, (void *)rounds);
