@@ -8,7 +8,8 @@ PREPARE = "mkdir -p /var/tmp /dev/pts; mount -t devpts devpts /dev/pts; export W
 
 
 @pytest.mark.parametrize("program, settings", [
-    ("io", "WEFT_IO=io_uring"), ("io", "WEFT_IO=epoll CK_RUN_SUITE=batches"), ("kernel", "CK_RUN_SUITE=stacks")])
+    ("io", "WEFT_IO=io_uring"), ("io", "WEFT_IO=epoll CK_RUN_SUITE=batches"),
+    ("io", "WEFT_IO=epoll CK_RUN_SUITE=batch_order"), ("kernel", "CK_RUN_SUITE=stacks")])
 def test_it_passes_there(program, settings):
     run("scons", "-Qs", "cross=aarch64", TESTS / program, cwd=ROOT, timeout=600)
     assert "100%: Checks" in in_guest(f"{PREPARE}{settings} {program}", TESTS / program)
