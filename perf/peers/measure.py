@@ -28,9 +28,8 @@ class Run:
     p99: float | None
     cpu: float | None  # a shape's CPU time for each unit
     checksum: int
-    seconds: float  # these three are the whole process's
+    seconds: float  # these two are the whole process's
     cpus_busy: float
-    user_share: float
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,11 @@ class Figure:
     p99: float | None
     cpu: float | None
     cpus_busy: float
-    user_share: float
     samples: list[float]
     command: list[str]
 
 
-TOO_SLOW = Figure(math.inf, None, None, 0, 0, [], [])
+TOO_SLOW = Figure(math.inf, None, None, 0, [], [])
 
 
 def run_once(command: list[str], busy: bool, time_limit: float) -> Run | None:
@@ -60,10 +58,8 @@ def run_once(command: list[str], busy: bool, time_limit: float) -> Run | None:
     if done.returncode:
         raise Failure(f"{' '.join(command)} failed with status {done.returncode}: {done.stderr.strip()}")
     line = json.loads(done.stdout)
-    user = after.ru_utime - before.ru_utime
-    cpu = user + after.ru_stime - before.ru_stime
-    return Run(line["value"], line.get("p99"), line.get("cpu"), line["checksum"], seconds, cpu / seconds,
-               user / cpu if cpu else 0)
+    cpu = after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
+    return Run(line["value"], line.get("p99"), line.get("cpu"), line["checksum"], seconds, cpu / seconds)
 
 
 def rivals(program: Program, runs: dict[Program, list[Run]]) -> list[Run]:
@@ -108,7 +104,7 @@ def median_if_any(values: Iterable[float | None]) -> float | None:
 def summarise(command: list[str], runs: list[Run]) -> Figure:
     values = [run.value for run in runs]
     return Figure(median(values), median_if_any(run.p99 for run in runs), median_if_any(run.cpu for run in runs),
-                  median(run.cpus_busy for run in runs), median(run.user_share for run in runs), values, command)
+                  median(run.cpus_busy for run in runs), values, command)
 
 
 def measure(case: Case, programs: list[Program], repetitions: int) -> dict[str, Figure]:

@@ -168,20 +168,13 @@ def tally_rows(results: Results) -> Iterator[Row]:
         yield row
 
 
-def goal_summary(results: Results) -> str:
-    shares = [f"With caps = {case.caps}, {figures[STACKFUL].user_share:.0%} of the CPU time of weft's `echo` is in "
-              "user space." for case, figures in of_table(results, "peers")
-              if case.workload == "echo" and case.table == "peers" and not case.busy and STACKFUL in figures]
-    return "\n".join([markdown(list(tally_rows(results))), "", *shares]).rstrip()
-
-
 def render(results: Results, in_brief: bool = False) -> dict[str, str]:
     """The text of each table that has rows, but for `programs`. The manual has them in brief."""
     makers = {"forks": fork_rows, "peers": digest_rows if in_brief else goal_rows, "io": io_rows,
               "scaling": scaling_rows, "latency": latency_rows, "ghc": ghc_rows, "breadth": breadth_rows}
     tables = {name: markdown(rows) for name, make in makers.items() if (rows := list(make(results)))}
     if "peers" in tables:
-        tables["peers"] += "\n\n" + goal_summary(results)
+        tables["peers"] += "\n\n" + markdown(list(tally_rows(results)))
     return tables
 
 

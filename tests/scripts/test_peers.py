@@ -165,7 +165,7 @@ def test_an_unknown_name_lists_the_workloads(tmp_path):
 
 def test_the_manuals_table_keeps_the_ratio_of_every_setting():
     def figures(ours, theirs):
-        return {name: Figure(value, None, None, 1, 1, [value], []) for name, value in (("weft", ours), ("Go", theirs))}
+        return {name: Figure(value, None, None, 1, [value], []) for name, value in (("weft", ours), ("Go", theirs))}
 
     case = partial(programs.Case, "peers", "ring", 2, 100)
     results = {case(1): figures(10, 30), case(2): figures(20, 50), case(2, busy=True): figures(40, 20)}
