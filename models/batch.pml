@@ -33,7 +33,7 @@ inline try_once()
 #ifdef MUTANT_TRY_IS_NOT_COUNTED
     if :: news_of_close -> outcome = CLOSED :: else -> receive() fi
 #else
-    users++; /* begin_try() */
+    users++; /* begin_batched_try(); triers.pml has how a thread's own try does the same */
     if :: news_of_close -> outcome = CLOSED :: else -> receive() fi;
     users--
 #endif

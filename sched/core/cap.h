@@ -190,6 +190,7 @@ struct weft_cap {
     /* How many calls wait in its batch (io/batch.h). Written inside the capability; a hint to others.
      * It is 0 while the capability sleeps: a poll that leaves nothing to run also empties the batch. */
     _Atomic unsigned batched;
+    _Atomic(struct descriptor *) trying; /* on which its thread is making a try; see Note [Closing] */
 
     _Alignas(CACHE_LINE) struct timers timers;
 

@@ -36,10 +36,10 @@ static unsigned gather(struct batch *batch, enum direction direction, unsigned c
         if (!needs_look(op))
             continue;
         op->looks_left--;
-        if (begin_try(op)) {
+        if (begin_batched_try(op)) {
             batch->tries[count++] = op;
         } else {
-            end_try(op);
+            end_batched_try(op);
             op->outcome = WEFT_ECLOSED;
         }
     }
@@ -53,7 +53,7 @@ static void look_at_all(struct batch *batch)
     weft__batch_look(batch, count);
     for (unsigned i = 0; i < count; i++) {
         struct operation *op = batch->tries[i];
-        end_try(op);
+        end_batched_try(op);
         batch->wants_poll |= needs_look(op) && op->looks_left == 1;
     }
     batch->writes = 0;

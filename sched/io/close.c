@@ -146,12 +146,25 @@ static int leave_to_slow_users(weft_cap *cap, void *object, weft_word *old_news)
     return descriptor->is_left_to_close = atomic_load(slow_users_at(descriptor, *old_news)) != 0;
 }
 
+/* This takes the bits of `triers` away, so it stands in for their tries as a user. Otherwise a second weft_close() that
+ * came meanwhile would not wait for them. */
+static void outlast_triers(weft_runtime *rt, struct descriptor *descriptor)
+{
+    atomic_fetch_add(&descriptor->users, 1);
+    for (uint64_t triers = atomic_exchange(&descriptor->triers, 0); triers; triers &= triers - 1)
+        for (unsigned index = __builtin_ctzll(triers); index < cap_count(rt); index += TRIER_BITS)
+            for (unsigned turns = 0; atomic_load(&rt->caps[index]->trying) == descriptor;)
+                weft__back_off(&turns);
+    atomic_fetch_sub(&descriptor->users, 1);
+}
+
 /* Returns false if the thread cannot wait for the slow users, and has left the last of them to close. */
-static bool outlast_users(struct descriptor *descriptor, weft_word old_news)
+static bool outlast_users(weft_runtime *rt, struct descriptor *descriptor, weft_word old_news)
 {
     static const weft_clause_kind kind = {
         .attempt = attempt_unused, .reasons = WEFT_WHY_FOREIGN, .queue = CLOSERS};
     const weft_clause unused = {.kind = &kind, .object = descriptor, .word = old_news};
+    outlast_triers(rt, descriptor);
     for (unsigned turns = 0; atomic_load(&descriptor->users);)
         weft__back_off(&turns);
     while (atomic_load(slow_users_at(descriptor, old_news)))
@@ -169,7 +182,7 @@ int weft_close(int fd)
     if (descriptor) {
         weft_word old_news = 0;
         int error = gate_apply(descriptor, retire, &old_news);
-        if (error || !outlast_users(descriptor, old_news))
+        if (error || !outlast_users(rt, descriptor, old_news))
             return error;
     }
     return give_number_up(fd);

@@ -69,15 +69,18 @@ INLINE bool count_down(_Atomic uint8_t *hint)
     return left;
 }
 
+enum { TRIER_BITS = 64 }; /* capabilities whose numbers are this far apart share a bit */
+
 /* It lasts as long as the runtime, whatever files come and go under its number. */
 struct descriptor {
     _Alignas(CACHE_LINE) weft_gate gate;
     weft_link *more_queues[DESCRIPTOR_QUEUES - 2];
     struct subscriber subscriber;
 
-    /* These four are sequentially consistent, which Note [Closing] relies on. */
+    /* These five are sequentially consistent, which Note [Closing] relies on. */
     _Atomic uint64_t news[DIRECTIONS];
-    _Atomic uint32_t users;           /* how many tries are being made now */
+    _Atomic uint64_t triers;          /* a bit for each capability that has made a try since the last close */
+    _Atomic uint32_t users;           /* how many tries batches are making now */
     _Atomic uint32_t slow_users[2];   /* see slow_users_at() */
     _Atomic uint8_t turn[DIRECTIONS]; /* see Note [Taking turns] */
 

@@ -3,16 +3,19 @@
  * Note [Closing]
  * ~~~~~~~~~~~~~~
  * Invariant: a call that began before a weft_close() never makes a system call on the number's next file.
- * A try counts itself among the record's *users*, and then reads the news. weft_close() changes the news, waits for
+ * A try makes itself known as a *user* of the record, and then reads the news. weft_close() changes the news, waits for
  * the users to leave, and only then gives the number up. So either the try sees the close, or the close waits for
  * the try. A try never blocks, so that wait is a spin.
+ *
+ * A batch counts its tries in the record. A thread's own try names the record in its capability instead, so that cores
+ * which read one file share no cache line. The record's `triers` tell weft_close() at which capabilities to look.
  *
  * A system call that may block is a *slow user*, and for those weft_close() waits as any thread waits.
  * A stackless thread cannot wait, so it leaves the number open, and the last slow user gives it up.
  *
  * A call that begins after the news has changed may yet wait on the old file, which close() then takes out of
  * epoll in silence. So weft_close() registers the number again for such waiters, which tells them of that.
- * Models: models/batch.pml for the tries, and close.pml for the slow users. */
+ * Models: models/batch.pml and triers.pml for the tries, and close.pml for the slow users. */
 #ifndef WEFT_IO_OPERATION_H
 #define WEFT_IO_OPERATION_H
 
@@ -97,14 +100,31 @@ INLINE bool is_still_open(struct operation *op)
     return true;
 }
 
-/* These two surround a try. See Note [Closing]. */
-INLINE bool begin_try(struct operation *op)
+/* These two surround a thread's own try, during which it keeps its capability. See Note [Closing]. */
+INLINE bool begin_try(weft_cap *cap, struct operation *op)
+{
+    ASSERT(!peek(&cap->trying));
+    uint64_t trier = (uint64_t)1 << cap->index % TRIER_BITS;
+    atomic_store(&cap->trying, op->descriptor);
+    if (unlikely(!(atomic_load(&op->descriptor->triers) & trier)))
+        atomic_fetch_or(&op->descriptor->triers, trier);
+    return is_still_open(op);
+}
+
+/* Release: the system call. Pairs with the load in outlast_triers(). */
+INLINE void end_try(weft_cap *cap)
+{
+    atomic_store_explicit(&cap->trying, NULL, memory_order_release);
+}
+
+/* These two surround a try that a batch makes. */
+INLINE bool begin_batched_try(struct operation *op)
 {
     atomic_fetch_add(&op->descriptor->users, 1);
     return is_still_open(op);
 }
 
-INLINE void end_try(struct operation *op)
+INLINE void end_batched_try(struct operation *op)
 {
     ASSERT(peek(&op->descriptor->users) > 0);
     atomic_fetch_sub(&op->descriptor->users, 1);
@@ -168,9 +188,10 @@ ssize_t weft__in_turn(struct operation *op, ssize_t (*call)(struct operation *op
  * it can be inlined: after a system call the processor mispredicts the return from every frame above it. */
 INLINE ssize_t operation_try(struct operation *op, ssize_t (*try_now)(struct operation *op))
 {
+    weft_cap *cap = current_cap();
     op->awaits_turn = false;
-    ssize_t answer = begin_try(op) ? try_now(op) : WEFT_ECLOSED;
-    end_try(op);
+    ssize_t answer = begin_try(cap, op) ? try_now(op) : WEFT_ECLOSED;
+    end_try(cap);
     if (unlikely(answer == TRY_MAY_BLOCK))
         return weft__call_that_may_block(op);
     return unlikely(answer == TRY_USES_DISK) ? weft__call_on_disk(op) : answer;

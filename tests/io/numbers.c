@@ -168,6 +168,41 @@ WEFT_TEST(write_on_its_way_to_the_disk_does_not_go_to_the_next_file)
     REQUIRE_EQ(lseek(copy, 0, SEEK_END), 1);
 }
 
+static weft_word close_number(weft_word fd)
+{
+    return weft_close((int)fd);
+}
+
+/* It plays a try whose OS thread loses its CPU just before the system call, while two others close the descriptor. */
+static ssize_t try_late(struct operation *op)
+{
+    weft_tid *closers = op->address;
+    for (unsigned i = 0; i < 2; i++)
+        REQUIRE_OK(
+            weft_spawn(close_number, op->fd, &(weft_spawn_opts){.pinned = true, .cap = 1 + i}, &closers[i]));
+    while (atomic_load(&op->descriptor->news[READING]) != op->news + 2 * NEWS_CLOSE)
+        usleep(100);
+    usleep(5000);
+    return fcntl(op->fd, F_GETFD) >= 0;
+}
+
+static weft_word try_beside_closes(weft_word fd)
+{
+    weft_tid closers[2];
+    struct operation op = {.fd = (int)fd, .address = closers};
+    REQUIRE_OK(weft__operation_begin(&op));
+    REQUIRE_EQ(operation_try(&op, try_late), true);
+    return finish(closers[0]) + finish(closers[1]);
+}
+
+WEFT_TEST_CAPS(every_close_waits_for_a_try_that_has_begun, 3)
+{
+    weft_tid trier;
+    REQUIRE_OK(weft_spawn(try_beside_closes, open_ends(blocking(SOCKET_PAIR)).in,
+                          &(weft_spawn_opts){.pinned = true}, &trier));
+    REQUIRE_EQ(finish(trier), WEFT_ERRNO(EBADF));
+}
+
 static weft_step_next close_twice(weft_step *step)
 {
     REQUIRE_OK(weft_close((int)step->state));

@@ -57,6 +57,7 @@ SCENARIOS = {
     "count_the_capabilities": ("enabled_caps", "enable_first"),
     "find_the_poller": ("event_source", "weft__source_install"),
     "find_a_new_descriptor": ("follow", "graft"),
+    "close_after_a_try": ("outlast_triers", "end_try"),
     "flush_a_ring": ("weft__eventlog_snapshot", "weft__event_end"),
     "write_over_what_was_flushed": ("is_needed", "give_back"),
     "walk_the_attachments_after_a_run": ("weft__attachments_run_ended", ""),

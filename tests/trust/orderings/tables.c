@@ -1,6 +1,7 @@
 /* Scenarios for what the library publishes to readers that take no lock, and for its stores of memory. See stage.h. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "stage.h"
@@ -245,6 +246,31 @@ SCENARIO(find_a_new_descriptor)
 {
     on(0, poll_near);
     hand_over(poll_far, poll_far);
+}
+
+/* ThreadSanitizer takes a close that is not ordered after a read of the descriptor for a race. */
+static atomic_int tried;
+
+static void read_new_socket(void)
+{
+    int ends[2];
+    OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    poke(&tried, ends[0]);
+    EXPECT(write(ends[1], "a", 1), 1);
+    EXPECT(weft_read(ends[0], &(char){0}, 1, WEFT_NOW), 1);
+}
+
+static void close_tried(void)
+{
+    OK(weft_close(peek(&tried)));
+}
+
+SCENARIO(close_after_a_try)
+{
+    on(1, poll_near);
+    begin();
+    on(0, read_new_socket);
+    on(1, close_tried);
 }
 
 /* The eventlog's rings. Their flusher is held, and the scenario flushes for itself. */
