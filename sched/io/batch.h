@@ -1,10 +1,10 @@
-/* A capability's batch: the reads and writes of its threads on sockets, tried together in one system call.
+/* A capability's batch: the reads and writes of its threads on sockets, tried together.
  *
  * Note [A batch holds tries]
  * ~~~~~~~~~~~~~~~~~~~~~~~~~~
  * When I/O has woken several threads, each will soon write a reply or wait for one. Such a call joins the batch.
  * While woken threads are still to run, the batch has *company*, and more calls are expected. When the last of them
- * has run, the capability takes a *look* at the batch, which is to make the try of each call in it. If a thread
+ * has run, the capability takes a *look* at the batch, which is to have each call in it tried. If a thread
  * computes for long before that, the look comes at the next tick.
  *
  * With io_uring a look is a send or a receive with MSG_DONTWAIT for each call, in one io_uring_enter(). Without, only

@@ -60,8 +60,8 @@ static void look_by_ring(struct batch *batch, unsigned count)
         weft__batch_close_ring(batch);
 }
 
-/* Each thread goes to the back of the queue, and tries when its turn comes. However long the queue is, a peer that was
- * in it has then had time to reply. Rejected: asking poll() first, which costs more than the receives that it saves. */
+/* Each thread goes to the back of the woken threads, and tries when its turn comes. However many they are, a peer among
+ * them has then had time to reply. Rejected: asking poll() first, which costs more than the receives that it saves. */
 static void leave_to_threads(struct batch *batch, unsigned count)
 {
     for (unsigned i = 0; i < count; i++)

@@ -2,7 +2,7 @@
  *
  * A call such as weft_read() goes through this folder in the following order, which is also the order to read it in.
  *   operation.h   The call is an *operation*. It makes a *try*: a system call that cannot block (transfer.c).
- *   batch.h       On a socket it may leave the try to its capability, which makes many in one system call.
+ *   batch.h       On a socket it may leave the try to its capability, which has many made together.
  *   descriptor.h  If the try finds nothing, the thread waits at the *record* of its descriptor's number.
  *   poller.c      Capabilities poll the epoll. An event is *news* for a record, and its threads try again.
  *   blocking.c    Where no try is possible, as on a disk, the plain system call is made on another OS thread.

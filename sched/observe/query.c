@@ -30,7 +30,7 @@ int weft_cap_count(void)
 
 /* A wait counts only once it has been published. A foreign call is never published, so it counts at once.
  * Acquire: what the thread did before it waited. Pairs with claim_replace() in wait_publish(). A wait that was
- * published under a bias needs none, since locking the thread's gate has revoked that. */
+ * published under a bias needs none: either the bias is this capability's, or locking the gate has revoked it. */
 static int read_state(weft_cap *cap, void *object, weft_word *out)
 {
     (void)cap;
