@@ -31,6 +31,10 @@ enum {
  * sample was interrupted, and is cut short. */
 enum { SHORTEST_LINE = 30, LONGEST_LINE = 400, CROSSINGS_PER_PROBE = 64 };
 
+/* Likewise for a steal. Linux often holds a worker up for longer, if only to run the monitor, and one such sample would
+ * be enough to make a capability calm. */
+#define DEAREST_STEAL (10 * WEFT_US)
+
 enum { CROSSINGS_PER_SETTLEMENT = 32 }; /* so that reading the clock adds little to them */
 enum { LOSS_DIVISOR = 32 };             /* losses may take this part of the time */
 
@@ -69,14 +73,19 @@ void weft__account_settle(weft_cap *cap, weft_ns now)
         settle(cap, now);
 }
 
-/* The victim stood still for the steal, and must then fetch its own cache lines back, as in a crossing. */
-void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns began, weft_ns ended)
+/* The victim stood still for the steal, and must then fetch its own cache lines back, as in a crossing.
+ * A capability that takes work back from its own robber was idle only because it had been robbed, so the whole of its
+ * search is a cost. And it has stood still for a steal itself, which was no gain, although it was counted as one. */
+void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns began, weft_ns ended)
 {
     struct cap_balance *balance = &cap->balance;
+    weft_ns spent = ended - began;
+    if (peek(&cap->exposure.robber) == victim)
+        spent += ended - idle_since + spent;
     if (balance->cost) /* the last steal brought nothing */
         settle(cap, balance->settled_at);
     balance->partner = victim;
-    balance->cost = ended - began + CROSSING_LINES * balance->line_time;
+    balance->cost = MIN(spent, DEAREST_STEAL) + CROSSING_LINES * balance->line_time;
     balance->settled_at = ended;
 }
 

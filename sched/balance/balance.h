@@ -70,8 +70,8 @@ INLINE bool is_calm(const weft_cap *cap)
     return peek(&cap->exposure.calm_until);
 }
 
-/* It has robbed `victim` between these two times; and it has run out of work. */
-void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns began, weft_ns ended);
+/* It has robbed `victim` between `began` and `ended`; and it has run out of work. */
+void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns began, weft_ns ended);
 void weft__account_settle(weft_cap *cap, weft_ns now);
 
 /* balance/monitor.c */

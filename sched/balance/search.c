@@ -118,14 +118,13 @@ static weft_cap *choose_victim(weft_cap *cap, weft_distance reach, unsigned *cur
     return best && has_overdue(cap, best, now) && !is_being_robbed(cap, best) ? best : NULL;
 }
 
-/* A capability that takes work back from its own robber was idle only because it had been robbed, so the whole of its
- * search counts as a cost of sharing. If the victim has threads but gives none, they are pinned. Its offer is then
- * withdrawn, so that no thief comes back before it queues one that is not. */
+/* If the victim has threads but gives none, they are pinned. Its offer is then withdrawn, so that no thief comes back
+ * before it queues one that is not. */
 static bool rob(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns *now)
 {
-    weft_ns began = peek(&cap->exposure.robber) == victim ? idle_since : *now;
+    weft_ns began = *now;
     bool won = weft_cap_rob(cap, victim->index, NULL, 0);
-    weft__account_steal(cap, victim, began, *now = cap_now(cap));
+    weft__account_steal(cap, victim, idle_since, began, *now = cap_now(cap));
     if (!won && cap_has_queued(victim))
         weft__offer_withdraw(victim);
     return won;
