@@ -163,20 +163,22 @@ struct weft_cap {
     bool may_block;             /* the current thread has a stack, and has not stopped the world */
     bool observes_life;         /* something must hear of each spawn and end; see observe/observe.h */
     bool has_deferred;          /* `gates` holds a thread for the next unlock to wake */
-    uint16_t index;             /* its number */
     _Atomic uint32_t era;       /* a copy of the runtime's stamp; see Note [Stamps] */
     uint32_t select_turn;       /* decides which clause the next select tries first */
     struct thread *current;     /* NULL in the worker's loop */
     _Atomic uint64_t switches;  /* how many picks there have been; others read it as a sign of progress */
-    weft_runtime *rt;
-    struct platform *platform; /* a copy of the runtime's */
-    struct worker *worker;     /* changes under the runtime's lock */
+    struct worker *worker;      /* changes under the runtime's lock */
 
     _Alignas(CACHE_LINE) struct default_queues queues; /* the run queues, under the default policy */
-    void *policy_state;                                /* &queues, or another policy's state */
     struct thread *next;                               /* picked, and left for the worker's loop to run */
 
-    struct cap_steps steps;
+    /* These never change. Searchers keep reading them, so they must not share a cache line with any that do. */
+    _Alignas(CACHE_LINE) weft_runtime *rt;
+    struct platform *platform; /* a copy of the runtime's */
+    void *policy_state;        /* &queues, or another policy's state */
+    uint16_t index;            /* its number */
+
+    _Alignas(CACHE_LINE) struct cap_steps steps;
     struct cap_memory memory;
     struct cap_gates gates;
     struct cap_foreign foreign;
