@@ -15,12 +15,14 @@ from tqdm import tqdm
 
 from . import grains, programs, tables
 from .measure import TOO_SLOW, Failure, measure
-from .programs import BUILDS, GRAINS, PEERS, ROOT, SERIAL, SHAPES, SHORT_SIZES, STACKFUL, STACKLESS, TABLES, Case
+from .programs import (BUILDS, EPOLL, FLOOR, GRAINS, PEERS, ROOT, SERIAL, SHAPES, SHORT_SIZES, STACKFUL, STACKLESS,
+                       TABLES, Case)
 
 RESULTS_VERSION = 2
 BORROWED_ROWS = {"scaling": "peers", "latency": "ring:2"}  # what a table needs, to be whole
 PAGE = ROOT / "docs/performance.md"
-ENTRANTS = {"weft": STACKFUL, "stackless": STACKLESS, **{name.lower(): name for name in PEERS}}
+ENTRANTS = {"weft": STACKFUL, "stackless": STACKLESS, "epoll": EPOLL, "floor": FLOOR,
+            **{name.lower(): name for name in PEERS}}
 
 
 def positive(text: str) -> int:
@@ -40,7 +42,7 @@ def options() -> argparse.ArgumentParser:
         help=f"the shapes' grains; default: {' '.join(map(str, GRAINS))}")
     add("-e", "--entrants", type=str.lower, nargs="+", choices=ENTRANTS, default=ENTRANTS, metavar="NAME",
         help=f"time only these, of {', '.join(ENTRANTS)}")
-    add("-r", "--repetitions", type=positive, help="default: 3, and 5 for the shapes")
+    add("-r", "--repetitions", type=positive, help="default: 3, and 5 for the shapes and for I/O")
     add("--busy", choices=("yes", "no"), help="only the rows beside a busy thread, or only the others")
     add("--all-builds", action="store_true", help="time the breadth table with clang and the shared library too")
     add("--full", action="store_true", help="run each workload at its full size")
@@ -155,7 +157,7 @@ def compare(args: argparse.Namespace) -> None:
     results = {}
     for case in tqdm(cases, unit="row", leave=False, disable=None):
         entrants = [program for program in programs.entrants(case, builds, peers) if program.name not in left_out]
-        results[case] = measure(case, entrants, args.repetitions or (5 if case.table == "programs" else 3))
+        results[case] = measure(case, entrants, args.repetitions or (5 if case.table in ("programs", "io") else 3))
     args.out.mkdir(parents=True, exist_ok=True)
     save(results, about := machine(wanted, peers), args.out)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 STACKFUL, STACKLESS, SERIAL = "weft", "weft stackless", "serial"
+EPOLL, FLOOR = "weft, epoll", "Floor"  # the `io` table's other entrants
+FLOORS = {"echo": "bare_echo", "file_read": "bare_pread"}  # the same system calls, made without weft's help
 # Each peer's programs, as build.sh names them. Of several, the fastest counts.
 PEERS = {"Go": ("go",), "GHC": ("ghc",), "Tokio": ("tokio",), "Boost": ("boost",), "oneTBB": ("tbb",),
          "OpenMP": ("openmp-gcc", "openmp-clang")}
@@ -39,7 +41,7 @@ SHORT_SIZES = {
 MORE_SIZES: dict[str, dict[str, tuple[tuple[int, int], ...]]] = {
     "peers": {"yield": ((20_000, 400_000),), "ring": ((20_000, 400_000),), "spawn": ((20_000, 500_000),),
               "sleep": ((20_000, 200_000),)},
-    "io": {"echo": ((1, 6_000), (10, 8_000), (5_000, 20_000))},
+    "io": {"echo": ((1, 6_000), (10, 8_000), (100, 8_000), (5_000, 20_000))},
     "breadth": {
         "yield": ((17, 1_700_000),),
         "ring": ((7, 1_400_000),),
@@ -76,7 +78,9 @@ class Program:
 
     def command(self, case: Case) -> list[str]:
         workload, caps = (SERIAL, 1) if self.name == SERIAL else (case.workload, case.caps)
-        return [str(self.path), workload, str(caps), str(case.size), str(case.ops), *self.options]
+        workload = FLOORS[workload] if self.name == FLOOR else workload
+        setting = ["env", "WEFT_IO=epoll"] if self.name == EPOLL else []
+        return [*setting, str(self.path), workload, str(caps), str(case.size), str(case.ops), *self.options]
 
 
 def build_weft(name: str) -> Path:
@@ -116,7 +120,7 @@ def with_busy_twin(case: Case) -> list[Case]:
 def workload_cases(weft: Path, cap_counts: list[int]) -> list[Case]:
     listing = subprocess.run([weft, "--list"], capture_output=True, text=True, check=True).stdout
     rows = [(row["table"], row["workload"], row["threads"], row["ops"])
-            for row in map(json.loads, listing.splitlines())]
+            for row in map(json.loads, listing.splitlines()) if row["workload"] not in FLOORS.values()]
     listed = {workload for _, workload, _, _ in rows}
     rows += [(table, workload, threads, ops) for table, workloads in MORE_SIZES.items()
              for workload, sizes in workloads.items() if workload in listed for threads, ops in sizes]
@@ -136,6 +140,9 @@ def entrants(case: Case, builds: dict[str, Path], peers: Path) -> list[Program]:
     weft = builds[BUILDS[0]]
     if case.table == "programs":
         programs = [Program(name, weft.with_name("shapes")) for name in (SERIAL, STACKFUL)]
+    elif case.table == "io":
+        programs = [Program(name, weft) for name in (STACKFUL, EPOLL, FLOOR)
+                    if name != FLOOR or case.workload in FLOORS]
     else:
         programs = [Program(STACKFUL, weft), Program(STACKLESS, weft, ("--stackless",))]
     return programs + [Program(name, path, options) for name in TABLES[case.table]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tabulate import tabulate
 
 from .measure import TOO_SLOW, Figure
-from .programs import BUILDS, PEERS, STACKFUL, STACKFUL_PEERS, STACKLESS, TABLES, Case
+from .programs import BUILDS, EPOLL, FLOOR, PEERS, STACKFUL, STACKFUL_PEERS, STACKLESS, TABLES, Case
 
 Figures = dict[str, Figure]
 Results = dict[Case, Figures]
@@ -14,6 +14,8 @@ Row = dict[str, str]
 
 GOAL, FORK_GOAL = 2.0, 2.5
 SCALING_GOAL, SLOWDOWN_GOAL = 0.95, 0.5
+ECHO_GOALS = {STACKFUL: 1.35, EPOLL: 1.1}  # with many connections
+FILE_FLOOR_GOAL = 1.2
 NOTHING, MISSED = "–", " ✗"
 # The ratios of the `peers` table: which kind of weft thread is compared with the best of which peers.
 CONTESTS = {"Stackful ratio": (STACKFUL, TABLES["peers"]), "Stackless ratio": (STACKLESS, TABLES["peers"]),
@@ -100,10 +102,20 @@ def fork_rows(results: Results) -> Iterator[Row]:
             "Ratio": ratio(times), f"{FORK_GOAL} times as fast": verdict(None if times is None else times >= FORK_GOAL)}
 
 
+def io_goal(case: Case, figures: Figures, name: str) -> float:
+    """A file read that is near its floor need not lead at all."""
+    if case.workload == "file_read":
+        over_floor = lead(figures, FLOOR, [name])
+        return 0 if over_floor and over_floor <= FILE_FLOOR_GOAL else GOAL
+    return ECHO_GOALS[name] if case.workload == "echo" and case.size > 1 else 1
+
+
 def io_rows(results: Results) -> Iterator[Row]:
     for case, figures in of_table(results, "io"):
-        yield heading(case) | {name: value_of(figures, name) for name in (STACKFUL, *TABLES["io"])} | {
-            "Ratio": ratio(lead(figures, STACKFUL, PEERS))}
+        yield heading(case) | {name: value_of(figures, name) for name in (STACKFUL, EPOLL, *TABLES["io"], FLOOR)} | {
+            column: ratio(lead(figures, name, PEERS), io_goal(case, figures, name))
+            for column, name in (("Ratio", STACKFUL), ("With epoll", EPOLL))} | {
+            "At the floor": ratio(lead(figures, FLOOR, PEERS))}
 
 
 def gain(results: Results, case: Case, name: str) -> float | None:

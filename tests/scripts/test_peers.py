@@ -8,7 +8,7 @@ import pytest
 from conftest import BUILD, ROOT, run
 
 from peers import grains, programs, tables
-from peers.measure import Figure
+from peers.measure import Figure, measure
 
 WORKLOADS = BUILD / "bin/workloads"
 SHAPES = BUILD / "bin/shapes"
@@ -129,6 +129,27 @@ def test_the_goals_of_the_shapes_are_judged_from_the_times(tmp_path):
     assert "**missed**. weft is behind in 2 of 6" in output and "**missed**. weft takes more in 3 of 6" in output
     assert (tmp_path / "grains.png").stat().st_size > 0
     assert len((tmp_path / "results.csv").read_text().splitlines()) == 1 + 3 * 4 + 3 * 3
+
+
+def test_both_back_ends_and_the_floor_take_turns_with_the_peers(tmp_path, monkeypatch):
+    monkeypatch.delenv("WEFT_IO", raising=False)
+    case = programs.Case("io", "echo", 10, 80, 1)
+    stand_in(tmp_path, "tokio", "130")
+    weft = stand_in(tmp_path, "weft", "$time",
+                    before="case $1,$WEFT_IO in bare_echo,*) time=80 ;; *,epoll) time=104 ;; *) time=100 ;; esac")
+    figures = measure(case, programs.entrants(case, {programs.BUILDS[0]: weft}, tmp_path), 2)
+    [row] = tables.io_rows({case: figures})
+    assert [row[column] for column in ("Ratio", "With epoll", "At the floor")] == ["1.30 ✗", "1.25", "1.62"]
+    assert [call[:2] for call in calls(tmp_path)] == [
+        ["weft", "echo"], ["weft", "echo"], ["weft", "bare_echo"], ["tokio", "echo"]] * 2
+
+
+@pytest.mark.parametrize("ours, theirs, text", [(119, 100, "0.84"), (125, 200, "1.60 ✗"), (125, 250, "2.00")])
+def test_a_file_read_must_be_near_its_floor_or_twice_as_fast_as_the_peers(ours, theirs, text):
+    figures = {name: Figure(value, None, None, 1, [value], [])
+               for name, value in (("weft", ours), ("Go", theirs), ("Floor", 100))}
+    [row] = tables.io_rows({programs.Case("io", "file_read", 4, 40, 1): figures})
+    assert row["Ratio"] == text
 
 
 def test_one_shape_runs_at_any_grain_for_one_entrant(tmp_path):
