@@ -187,6 +187,7 @@ struct weft_cap {
     uint32_t enqueues; /* see cap_intake() */
     struct timekeeping time;
     struct cap_balance balance;
+    struct label_stock labels;
     uint64_t random; /* the state of weft_cap_random() */
 
     /* How many calls wait in its batch (io/batch.h). Written inside the capability; a hint to others.

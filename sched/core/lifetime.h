@@ -100,7 +100,7 @@ INLINE void thread_free(weft_cap *cap, struct thread *t)
     struct label *label = peek(&t->label);
     if (unlikely(label)) {
         poke(&t->label, NULL);
-        label_release(label);
+        label_shelve(&cap->labels, label);
     }
     if (likely(id < TID_SPARE_BIT - TID_GENERATION))
         cache_put(&cap->memory.records, &cap->rt->memory.threads.depot, &t->link);

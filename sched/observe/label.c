@@ -12,6 +12,8 @@
 /* Unused labels are looked for only when the table is full, so this is also the fewest that share a grace period. */
 enum { FIRST_ROOM = 1024 };
 
+enum { RESTOCK = 256 }; /* how many references a shelf takes when it is down to its last */
+
 /* Without these, a forked child would wait for ever for the readers of its parent. */
 __attribute__((constructor)) static void prepare_for_forks(void)
 {
@@ -120,6 +122,54 @@ static struct label *add_label(weft_runtime *rt, const struct key *key)
     return label;
 }
 
+/* Returns a reference, or NULL if there is no memory. */
+static struct label *take_from_table(weft_runtime *rt, const struct key *key)
+{
+    struct label *unused = NULL;
+    charge_if_shared(current_cap(), &rt->labels.lock, 2); /* the lock, and the label's count */
+    pthread_mutex_lock(&rt->labels.lock);
+    struct label *label = hash_find(&rt->labels.by_text, key->hash, has_text, key);
+    if (!label && make_room(rt, &unused))
+        label = add_label(rt, key);
+    if (label) /* relaxed: the lock orders this with remove_unused() */
+        atomic_fetch_add_explicit(&label->references, 1, memory_order_relaxed);
+    pthread_mutex_unlock(&rt->labels.lock);
+    if (unused)
+        free_unused(rt, unused);
+    return label;
+}
+
+/* Returns a reference, or NULL. Relaxed, here and below: a count that is above 0 already keeps the label in the table. */
+static struct label *take_from_stock(struct label_stock *stock, const struct key *key)
+{
+    for (struct label_shelf *shelf = stock->shelves; shelf < stock->shelves + STOCKED_LABELS; shelf++) {
+        if (!shelf->label || !has_text(shelf->label, key))
+            continue;
+        if (shelf->references == 1) {
+            atomic_fetch_add_explicit(&shelf->label->references, RESTOCK, memory_order_relaxed);
+            shelf->references += RESTOCK;
+        }
+        shelf->references--;
+        return shelf->label;
+    }
+    return NULL;
+}
+
+/* The table is used from outside the capability, because that may wait for a grace period. */
+static struct label *take_through_stock(weft_cap *cap, const struct key *key)
+{
+    cap_enter(cap);
+    struct label *label = take_from_stock(&cap->labels, key);
+    cap_leave(cap);
+    if (!label && (label = take_from_table(cap->rt, key))) {
+        atomic_fetch_add_explicit(&label->references, 1, memory_order_relaxed);
+        cap_enter(cap);
+        label_shelve(&cap->labels, label);
+        cap_leave(cap);
+    }
+    return label;
+}
+
 int weft__label_intern(weft_runtime *rt, const char *text, struct label **out)
 {
     *out = NULL;
@@ -129,17 +179,8 @@ int weft__label_intern(weft_runtime *rt, const char *text, struct label **out)
     if (length > WEFT_MAX_LABEL)
         return weft__fail(WEFT_ELIMIT, "a label may have at most %d bytes", WEFT_MAX_LABEL);
     struct key key = {text, length, hash_text(text, length)};
-    struct label *unused = NULL;
-    charge_if_shared(current_cap(), &rt->labels.lock, 2); /* the lock, and the label's count */
-    pthread_mutex_lock(&rt->labels.lock);
-    *out = hash_find(&rt->labels.by_text, key.hash, has_text, &key);
-    if (!*out && make_room(rt, &unused))
-        *out = add_label(rt, &key);
-    if (*out) /* relaxed: the lock orders this with remove_unused() */
-        atomic_fetch_add_explicit(&(*out)->references, 1, memory_order_relaxed);
-    pthread_mutex_unlock(&rt->labels.lock);
-    if (unused)
-        free_unused(rt, unused);
+    weft_cap *cap = current_cap();
+    *out = cap->rt == rt ? take_through_stock(cap, &key) : take_from_table(rt, &key);
     return *out ? 0 : WEFT_ENOMEM;
 }
 

@@ -1,4 +1,5 @@
 /* Threads' labels. */
+#include "core/cap.h"
 #include "kernel/support.h"
 
 static weft_mvar gate;
@@ -75,4 +76,27 @@ WEFT_TEST(labels_in_use_survive_while_thousands_come_and_go)
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         join(threads[i]);
     REQUIRE(has_label(kept, "kept"));
+}
+
+static void displace_the_stock(void)
+{
+    for (char text[] = "a"; text[0] < 'a' + STOCKED_LABELS; text[0]++)
+        REQUIRE_OK(weft_set_label(weft_self(), text));
+}
+
+/* There are more threads than a shelf takes references at a time. */
+WEFT_TEST_CAPS(a_label_counts_exactly_its_threads_once_it_has_left_the_stock, 1)
+{
+    weft_tid threads[1000];
+    REQUIRE_OK(weft_set_label(weft_self(), "crowd"));
+    const struct label *label = current_cap()->current->label;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = spawn_labelled("crowd");
+    displace_the_stock();
+    REQUIRE_EQ(label->references, COUNT_OF(threads));
+    put(&gate, 1);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        join(threads[i]);
+    displace_the_stock();
+    REQUIRE_EQ(label->references, 0);
 }

@@ -147,9 +147,17 @@ static void make_labels_until_a_sweep(void)
     }
 }
 
+/* The label's shelf passes to another, so that the capability's stock does not keep it. */
+static void label_self_from_table(void)
+{
+    label_self();
+    for (char text[] = "A"; text[0] <= 'z'; text[0]++)
+        EXPECT(weft_set_label(0, text), WEFT_ESTALE);
+}
+
 SCENARIO(free_a_label_after_its_last_user)
 {
-    on(0, label_self);
+    on(0, label_self_from_table);
     hand_over(read_and_drop_label, make_labels_until_a_sweep);
 }
 
