@@ -1,4 +1,4 @@
-/* What must not involve the whole runtime, as capabilities are added. */
+/* Short threads gain from more capabilities where they can, and lose little where they cannot. */
 #include "guarantees.h"
 
 enum { ROUNDS = 200 };
@@ -41,4 +41,39 @@ HOST_TEST(capabilities_spawn_with_the_same_labels_and_do_not_slow_each_other)
 {
     FOR_EACH (unsigned, caps, 2, 64, 256)
         AT_LEAST(0.85, efficiency_of_labelled_spawns, caps, .grain = WEFT_US);
+}
+
+enum { PHASES = 4000, TASKS = 6, PHASES_PER_HICCUP = 100 };
+
+/* Phases of a few short threads. Now and then the parent is held up for `other_grain`, while a thief searches. */
+static double speed_up_of_phases(void)
+{
+    weft_ns began = weft_now();
+    for (unsigned phase = 0; phase < PHASES; phase++) {
+        weft_tid tasks[TASKS];
+        if (phase % PHASES_PER_HICCUP == 0)
+            weft_sim_spend(trial.other_grain);
+        for (unsigned i = 0; i < TASKS; i++)
+            tasks[i] = spawn(spend_a_grain, NULL);
+        for (unsigned i = 0; i < TASKS; i++)
+            join(tasks[i]);
+    }
+    weft_ns hiccups = trial.other_grain * PHASES / PHASES_PER_HICCUP;
+    return (double)(trial.grain * PHASES * TASKS) / (double)(weft_now() - began - hiccups);
+}
+
+HOST_TEST(one_long_search_does_not_end_sharing_that_pays)
+{
+    FOR_EACH (weft_ns, hiccup, 0, 45 * WEFT_US)
+        AT_LEAST(1.3, speed_up_of_phases, 2, .grain = 2 * WEFT_US, .other_grain = hiccup);
+}
+
+/* One capability gives 0.72 and 0.84. The second is the worst case, where the model's cost of a migration, which the
+ * kernel cannot see, hides the loss. */
+HOST_TEST(phases_too_short_to_share_lose_under_half)
+{
+    FOR_EACH (unsigned, caps, 2, 8) {
+        AT_LEAST(0.55, speed_up_of_phases, caps, .grain = 100);
+        AT_LEAST(0.45, speed_up_of_phases, caps, .grain = 200);
+    }
 }
