@@ -67,11 +67,14 @@ int weft_thread_status(weft_tid t, weft_status *out)
     return error;
 }
 
+/* It takes over the reference to the new label. */
 static int swap_label(weft_cap *cap, void *object, weft_word *label)
 {
     struct thread *t = thread_of_gate(object);
     /* Release: publishes the text. Pairs with the acquires in key_of() and report_laggard(). */
-    *label = (weft_word)atomic_exchange_explicit(&t->label, (struct label *)*label, memory_order_release);
+    struct label *old = atomic_exchange_explicit(&t->label, (struct label *)*label, memory_order_release);
+    if (old)
+        label_shelve(&cap->labels, old);
     if (traces_threads(cap) && !(t->gate.state & LIFE_ENDED))
         weft__trace_label(cap, t);
     return 0;
@@ -84,9 +87,8 @@ int weft_set_label(weft_tid t, const char *text)
     int error = rt ? weft__label_intern(rt, text, &label) : WEFT_ECONTEXT;
     if (error)
         return error;
-    weft_word spare = (weft_word)label;
-    error = thread_apply(t, swap_label, &spare);
-    label_release((struct label *)spare);
+    if ((error = thread_apply(t, swap_label, &(weft_word){(weft_word)label})))
+        label_release(label);
     return error;
 }
 

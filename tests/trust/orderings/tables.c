@@ -131,11 +131,26 @@ SCENARIO(lock_the_labels)
     hand_over(spawn_labelled, label_self);
 }
 
+enum { STOCKED_LABELS = 16 };
+
+static weft_tid displacers[STOCKED_LABELS];
+
+static void spawn_displacers(void)
+{
+    for (int i = 0; i < STOCKED_LABELS; i++)
+        OK(weft_spawn(do_nothing, 0,
+                      &(weft_spawn_opts){.label = (char[]){(char)('A' + i), 0}, .pinned = true},
+                      &displacers[i]));
+}
+
+/* Dropping the other labels pushes this one out of the capability's stock, and does not take the table's lock. */
 static void read_and_drop_label(void)
 {
     char text[8];
     EXPECT(weft_get_label(weft_self(), text, sizeof text) > 0, true);
     OK(weft_set_label(weft_self(), NULL));
+    for (int i = 0; i < STOCKED_LABELS; i++)
+        OK(weft_set_label(displacers[i], NULL));
 }
 
 static void make_labels_until_a_sweep(void)
@@ -147,17 +162,10 @@ static void make_labels_until_a_sweep(void)
     }
 }
 
-/* The label's shelf passes to another, so that the capability's stock does not keep it. */
-static void label_self_from_table(void)
-{
-    label_self();
-    for (char text[] = "A"; text[0] <= 'z'; text[0]++)
-        EXPECT(weft_set_label(0, text), WEFT_ESTALE);
-}
-
 SCENARIO(free_a_label_after_its_last_user)
 {
-    on(0, label_self_from_table);
+    on(0, spawn_displacers);
+    on(0, label_self);
     hand_over(read_and_drop_label, make_labels_until_a_sweep);
 }
 
