@@ -9,8 +9,8 @@
  * A capability works this out when it runs dry, and after every few crossings, and charges the result to the one
  * that it dealt with. Once the losses there pass a small part of the time, that one becomes *calm* for a
  * tick, or for four if it has only just been: it offers nothing, and threads elsewhere that keep crossing with it
- * are sent to it. So sharing that does not pay costs a few percent, and work that would have paid waits five ticks
- * at worst. No other capability is affected. */
+ * are sent to it. So the losses that it can see cost a few percent, and work that would have paid waits five ticks
+ * at worst. No other capability is affected. docs/scheduling.md has the worst case of those that it cannot. */
 #include "balance/balance.h"
 #include "core/gate.h"
 #include "core/switch.h"
@@ -31,8 +31,8 @@ enum {
  * sample was interrupted, and is cut short. */
 enum { SHORTEST_LINE = 30, LONGEST_LINE = 400, CROSSINGS_PER_PROBE = 64 };
 
-/* Likewise for a steal. Linux often holds a worker up for longer, if only to run the monitor, and one such sample would
- * be enough to make a capability calm. */
+/* Likewise for a steal and its search. If they took longer, Linux held a worker up or the program had nothing to share.
+ * Neither is the fault of sharing, and one such sample would be enough to make a capability calm. */
 #define DEAREST_STEAL (10 * WEFT_US)
 
 enum { CROSSINGS_PER_SETTLEMENT = 32 }; /* so that reading the clock adds little to them */
@@ -74,8 +74,8 @@ void weft__account_settle(weft_cap *cap, weft_ns now)
 }
 
 /* The victim stood still for the steal, and must then fetch its own cache lines back, as in a crossing.
- * A capability that takes work back from its own robber was idle only because it had been robbed, so the whole of its
- * search is a cost. And it has stood still for a steal itself, which was no gain, although it was counted as one. */
+ * A capability that takes work back from its own robber was idle only because it had been robbed, so its
+ * search is a cost too. And it has stood still for a steal itself, which was no gain, although it was counted as one. */
 void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns began, weft_ns ended)
 {
     struct cap_balance *balance = &cap->balance;
@@ -87,6 +87,22 @@ void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, we
     balance->partner = victim;
     balance->cost = MIN(spent, DEAREST_STEAL) + CROSSING_LINES * balance->line_time;
     balance->settled_at = ended;
+}
+
+/* The CPUs are hints, and may be a tick old. A simulation's capabilities all run on one, but each pretends to have its own. */
+bool weft__account_intrusion(weft_cap *cap, weft_ns now)
+{
+    weft_runtime *rt = cap->rt;
+    note_cpu(cap);
+    uint16_t cpu = peek(&rt->balance.cpus[cap->index]);
+    for (unsigned other = 0, count = is_simulated(rt) ? 0 : cap_count(rt); other < count; other++) {
+        if (other != cap->index && peek(&rt->balance.cpus[other]) == cpu &&
+            roster_has(rt->caps[other], BUSY)) {
+            charge(rt->caps[other], DEAREST_STEAL, now);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Send the current thread to the partner. Of two capabilities that crowd each other, the one with the lower number

@@ -74,6 +74,9 @@ INLINE bool is_calm(const weft_cap *cap)
 void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns began, weft_ns ended);
 void weft__account_settle(weft_cap *cap, weft_ns now);
 
+/* Whether a searcher is using the CPU of a busy capability, which thus stands still. If so, sharing has lost. */
+bool weft__account_intrusion(weft_cap *cap, weft_ns now);
+
 /* balance/monitor.c */
 
 /* The monitor's round of the capabilities. Returns when it must make the next. */

@@ -80,7 +80,7 @@ struct descriptor {
     /* These five are sequentially consistent, which Note [Closing] relies on. */
     _Atomic uint64_t news[DIRECTIONS];
     _Atomic uint64_t triers;          /* a bit for each capability that has made a try since the last close */
-    _Atomic uint32_t users;           /* how many tries batches are making now */
+    _Atomic uint32_t users;           /* tries in batches now, and closers that wait for `triers` */
     _Atomic uint32_t slow_users[2];   /* see slow_users_at() */
     _Atomic uint8_t turn[DIRECTIONS]; /* see Note [Taking turns] */
 

@@ -84,10 +84,7 @@ HOST_TEST(weft_eventlog_fills_only_a_field_left_zero)
 
 HOST_TEST(the_default_follows_affinity)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE_OK(sched_setaffinity(0, sizeof one, &one));
+    keep_to_one_cpu();
     REQUIRE_EQ(caps_given("", 0), 1);
 }
 

@@ -125,6 +125,15 @@ static inline uint64_t next_random(uint64_t *seed)
 
 /* For host tests. */
 
+/* It holds for the OS threads that the caller starts afterwards, too. */
+static inline void keep_to_one_cpu(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE_OK(sched_setaffinity(0, sizeof one, &one));
+}
+
 static inline weft_runtime *create(weft_config config)
 {
     weft_runtime *rt;

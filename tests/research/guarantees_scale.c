@@ -45,18 +45,23 @@ HOST_TEST(capabilities_spawn_with_the_same_labels_and_do_not_slow_each_other)
 
 enum { PHASES = 4000, TASKS = 6, PHASES_PER_HICCUP = 100 };
 
+static void run_phase(void)
+{
+    weft_tid tasks[TASKS];
+    for (unsigned i = 0; i < TASKS; i++)
+        tasks[i] = spawn(spend_a_grain, NULL);
+    for (unsigned i = 0; i < TASKS; i++)
+        join(tasks[i]);
+}
+
 /* Phases of a few short threads. Now and then the parent is held up for `other_grain`, while a thief searches. */
 static double speed_up_of_phases(void)
 {
     weft_ns began = weft_now();
     for (unsigned phase = 0; phase < PHASES; phase++) {
-        weft_tid tasks[TASKS];
         if (phase % PHASES_PER_HICCUP == 0)
             weft_sim_spend(trial.other_grain);
-        for (unsigned i = 0; i < TASKS; i++)
-            tasks[i] = spawn(spend_a_grain, NULL);
-        for (unsigned i = 0; i < TASKS; i++)
-            join(tasks[i]);
+        run_phase();
     }
     weft_ns hiccups = trial.other_grain * PHASES / PHASES_PER_HICCUP;
     return (double)(trial.grain * PHASES * TASKS) / (double)(weft_now() - began - hiccups);
@@ -76,4 +81,23 @@ HOST_TEST(phases_too_short_to_share_lose_under_half)
         AT_LEAST(0.55, speed_up_of_phases, caps, .grain = 100);
         AT_LEAST(0.45, speed_up_of_phases, caps, .grain = 200);
     }
+}
+
+static weft_word sleeps_in_a_hundred_ticks(weft_word unused)
+{
+    for (weft_deadline end = weft_after(100 * TICK); weft_now() < end.at;)
+        run_phase();
+    weft_stats stats;
+    REQUIRE_OK(weft_get_stats(weft_current_runtime(), &stats));
+    return stats.sleeps + unused;
+}
+
+/* This one is not simulated, as a simulation gives each capability a CPU. Each sleep follows a search in vain. There
+ * are about 40, and would be 500 if the capabilities went on sharing. */
+HOST_TEST(capabilities_that_share_a_cpu_stop_sharing_threads)
+{
+    keep_to_one_cpu();
+    trial.grain = WEFT_US;
+    weft_config config = {.caps = 2, .policy = weft_policy_named("default")};
+    ck_assert_uint_le(run_once(config, sleeps_in_a_hundred_ticks, NULL), 250UL * SLOWDOWN);
 }

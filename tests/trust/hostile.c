@@ -26,10 +26,7 @@ SUPERVISED_TEST(random_programs_run_without_membarrier)
 
 SUPERVISED_TEST(random_programs_run_with_eight_capabilities_on_one_cpu)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE_OK(sched_setaffinity(0, sizeof one, &one));
+    keep_to_one_cpu();
     run_sample(8);
 }
 
