@@ -81,7 +81,7 @@ void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, we
     struct cap_balance *balance = &cap->balance;
     weft_ns spent = ended - began;
     if (peek(&cap->exposure.robber) == victim)
-        spent += ended - idle_since + spent;
+        spent = 2 * spent + (ended - idle_since);
     if (balance->cost) /* the last steal brought nothing */
         settle(cap, balance->settled_at);
     balance->partner = victim;
@@ -93,9 +93,11 @@ void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, we
 bool weft__account_intrusion(weft_cap *cap, weft_ns now)
 {
     weft_runtime *rt = cap->rt;
+    if (is_simulated(rt))
+        return false;
     note_cpu(cap);
     uint16_t cpu = peek(&rt->balance.cpus[cap->index]);
-    for (unsigned other = 0, count = is_simulated(rt) ? 0 : cap_count(rt); other < count; other++) {
+    for (unsigned other = 0, count = cap_count(rt); other < count; other++) {
         if (other != cap->index && peek(&rt->balance.cpus[other]) == cpu &&
             roster_has(rt->caps[other], BUSY)) {
             charge(rt->caps[other], DEAREST_STEAL, now);

@@ -14,10 +14,7 @@ static weft_word spawn_labelled(weft_word cap)
     for (unsigned round = 0; round < 2 * ROUNDS; round++) {
         began = round == ROUNDS ? weft_now() : began;
         char label[] = {(char)('a' + round % STOCKED_LABELS), 0};
-        weft_spawn_opts opts = {.label = label, .pinned = true, .cap = cap};
-        weft_tid child;
-        REQUIRE_OK(weft_spawn(spend_a_grain, 0, &opts, &child));
-        join(child);
+        join(spawn_with((weft_spawn_opts){.label = label, .pinned = true, .cap = cap}, spend_a_grain, NULL));
     }
     return weft_now() - began;
 }
@@ -27,8 +24,7 @@ static double efficiency_of_labelled_spawns(void)
 {
     static weft_tid parents[WEFT_MAX_CAPS];
     for (unsigned cap = 0; cap < trial.caps; cap++)
-        REQUIRE_OK(
-            weft_spawn(spawn_labelled, cap, &(weft_spawn_opts){.pinned = true, .cap = cap}, &parents[cap]));
+        parents[cap] = spawn_on(cap, spawn_labelled, (void *)(weft_word)cap);
     weft_ns longest = 0;
     for (unsigned cap = 0; cap < trial.caps; cap++) {
         weft_ns time = (weft_ns)join(parents[cap]);
@@ -73,7 +69,7 @@ HOST_TEST(one_long_search_does_not_end_sharing_that_pays)
         AT_LEAST(1.3, speed_up_of_phases, 2, .grain = 2 * WEFT_US, .other_grain = hiccup);
 }
 
-/* One capability gives 0.72 and 0.84. The second is the worst case, where the model's cost of a migration, which the
+/* One capability gives 0.72 and 0.84. The second is near the worst case, where the model's cost of a migration, which the
  * kernel cannot see, hides the loss. */
 HOST_TEST(phases_too_short_to_share_lose_under_half)
 {
