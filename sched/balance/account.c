@@ -89,7 +89,14 @@ void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, we
     balance->settled_at = ended;
 }
 
-/* The CPUs are hints, and may be a tick old. A simulation's capabilities all run on one, but each pretends to have its own. */
+/* A hint. A capability says where it runs at each tick that it answers, so one that is stuck may have moved long ago.
+ * One in a foreign call is probably asleep. Calming either would shut thieves out just when its threads need them. */
+static bool needs_cpu(const weft_cap *other, weft_ns now)
+{
+    return roster_has(other, BUSY) && !is_stuck(other, now) && !peek(&other->foreign.serial);
+}
+
+/* A simulation's capabilities all run on one CPU, but each pretends to have its own. */
 bool weft__account_intrusion(weft_cap *cap, weft_ns now)
 {
     weft_runtime *rt = cap->rt;
@@ -97,9 +104,10 @@ bool weft__account_intrusion(weft_cap *cap, weft_ns now)
         return false;
     note_cpu(cap);
     uint16_t cpu = peek(&rt->balance.cpus[cap->index]);
+    if (cpu == UNKNOWN_CPU)
+        return false;
     for (unsigned other = 0, count = cap_count(rt); other < count; other++) {
-        if (other != cap->index && peek(&rt->balance.cpus[other]) == cpu &&
-            roster_has(rt->caps[other], BUSY)) {
+        if (other != cap->index && peek(&rt->balance.cpus[other]) == cpu && needs_cpu(rt->caps[other], now)) {
             charge(rt->caps[other], DEAREST_STEAL, now);
             return true;
         }

@@ -146,8 +146,8 @@ static bool is_wanted_at_home(const weft_cap *cap, weft_ns now)
 bool weft__search(weft_cap *cap, weft_ns now)
 {
     unsigned cursor = cap->index;
-    bool looks_far = (peek(&cap->balance.steals_won) + 1) % STEALS_PER_FAR_LOOK == 0;
-    weft_ns longest = weft__account_intrusion(cap, now) ? 0 : SEARCH_TIME; /* then it looks just once */
+    bool looks_once = weft__account_intrusion(cap, now);
+    bool looks_far = looks_once || (peek(&cap->balance.steals_won) + 1) % STEALS_PER_FAR_LOOK == 0;
     bool expects_reply = cap->balance.expects_reply; /* a borrower may write it from here on */
     cap_step_away(cap);
     for (weft_ns began = now; !is_wanted_at_home(cap, now); looks_far = !looks_far) {
@@ -156,7 +156,7 @@ bool weft__search(weft_cap *cap, weft_ns now)
         if (victim && rob(cap, victim, began, &now))
             return true;
         cap_step_away(cap);
-        if (now - began >= longest || !(expects_reply || is_worth_searching(cap->rt)))
+        if (looks_once || now - began >= SEARCH_TIME || !(expects_reply || is_worth_searching(cap->rt)))
             break;
         now = spin_until(cap, now + MAX((now - began) / PAUSE_DIVISOR, SHORTEST_PAUSE));
     }

@@ -68,6 +68,7 @@ void weft__schedule(struct worker *worker, weft_cap *cap)
         weft__cap_admit(cap);
         annotate_acquire(&cap->foreign.serial);
         cap->current = NULL;
+        note_cpu(cap);
         weft__trace_worker_takes(worker, cap);
     } else {
         weft__trace_worker_takes(worker, cap);
