@@ -60,7 +60,9 @@ struct context *weft__start(weft_cap *cap, struct thread *t)
     struct stack *stack = weft__stack_take(cap, t->stack_class);
     if (!stack)
         return NULL;
-    if (!stack->parked)
-        stack->parked = context_create(weft__stack_top(stack), weft_thread_entry);
+    if (!stack->parked) {
+        weft__stack_stagger(cap, stack);
+        stack->parked = context_create(stack_top(stack), weft_thread_entry);
+    }
     return start_on(t, stack);
 }

@@ -31,7 +31,7 @@ static void visit_stack(const struct visit *visit, const struct thread *t)
     uintptr_t low = (uintptr_t)visit->caller->sp, bottom = (uintptr_t)t->stack->fiber.bottom;
     if (!is_on_stack(t->stack, visit->caller->sp))
         low = lowest_frame(t) - RED_ZONE;
-    visit_range(visit->visitor, low > bottom ? low : bottom, weft__stack_top(t->stack));
+    visit_range(visit->visitor, low > bottom ? low : bottom, stack_top(t->stack));
 }
 
 /* Only the stopper can be in the middle of a step, whose frames are on its worker's stack. */

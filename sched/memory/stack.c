@@ -22,8 +22,9 @@ enum {
 enum {
     LARGEST_CHUNK = 1 << 30,            /* bytes of address space that are mapped ahead at once */
     MOST_GUARD_MAPPINGS_IN_CHUNK = 256, /* before Linux 6.13 each guard counts against vm.max_map_count */
-    STAGGER_STEPS = 32                  /* see weft__stack_top() */
 };
+
+enum { STAGGER_STEPS = 32, STAGGER_PER_CAP = 13 }; /* in cache lines; see weft__stack_stagger() */
 
 static size_t size_of_chunk(size_t count)
 {
@@ -59,11 +60,15 @@ unsigned weft__stack_class_of(size_t size)
     return size_class;
 }
 
-/* Stacks begin at different offsets in their last page, or their hot frames would share a few cache sets. */
-void *weft__stack_top(const struct stack *stack)
+/* Stacks begin at different offsets in their last page, or their hot frames would share a few cache sets. Neighbours
+ * differ by one line, since a regular stride lets the processor prefetch the next thread's frames.
+ * Capabilities that start threads at the same time take neighbouring stacks in turns, and that prefetching would then
+ * snatch the frames that another core is using. So each capability has its own offset, and the guesses miss. */
+void weft__stack_stagger(const weft_cap *cap, struct stack *stack)
 {
-    size_t step = (uintptr_t)stack / sizeof *stack % STAGGER_STEPS;
-    return (char *)stack_end(stack) - step * CACHE_LINE;
+    ASSERT(!stack->parked);
+    stack->stagger =
+        ((uintptr_t)stack / sizeof *stack + (size_t)cap->index * STAGGER_PER_CAP) % STAGGER_STEPS;
 }
 
 static void free_chunk(weft_runtime *rt, struct stack_chunk *chunk)
@@ -302,7 +307,7 @@ int weft_stack_bounds(void **low, void **high)
     if (low)
         *low = (void *)stack->fiber.bottom;
     if (high)
-        *high = weft__stack_top(stack);
+        *high = stack_top(stack);
     return 0;
 }
 

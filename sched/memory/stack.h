@@ -28,7 +28,8 @@ struct stack {
     struct worker *worker;  /* the only one that may run its thread, if that is bound; else NULL */
     struct stack_chunk *chunk;
     unsigned valgrind_id;
-    uint16_t size_class;
+    uint8_t size_class;
+    uint8_t stagger;     /* how many cache lines below its end the first frame is */
     bool is_guarded;     /* under the class's lock while it is cold, and otherwise its taker's */
     atomic_bool is_cold; /* written under the class's lock; a hint to others */
 };
@@ -81,6 +82,12 @@ INLINE const char *stack_end(const struct stack *stack)
     return (const char *)stack->fiber.bottom + stack->fiber.size;
 }
 
+/* Where its first frame begins. */
+INLINE void *stack_top(const struct stack *stack)
+{
+    return (char *)stack_end(stack) - (size_t)stack->stagger * CACHE_LINE;
+}
+
 INLINE bool is_on_stack(const struct stack *stack, const void *address)
 {
     return (uintptr_t)address - (uintptr_t)stack->fiber.bottom < stack->fiber.size;
@@ -100,8 +107,8 @@ void weft__stacks_return_promises(weft_cap *cap, unsigned size_class);
 /* Keep a promise. NULL only if Linux has no memory for a guard just now; the promise then stands. */
 struct stack *weft__stack_take(weft_cap *cap, unsigned size_class);
 
-/* Where a stack's frames begin. */
-void *weft__stack_top(const struct stack *stack);
+/* Choose stack_top() for a stack that holds no frames. */
+void weft__stack_stagger(const weft_cap *cap, struct stack *stack);
 
 /* Before the capability rests: let weft__stacks_cool() reach the stacks that are too large for it to keep. */
 void weft__stacks_shed(weft_cap *cap);
