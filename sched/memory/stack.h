@@ -19,8 +19,9 @@
 /* Class 0 has the runtime's default size. The others double from WEFT_MIN_STACK to WEFT_MAX_STACK. */
 enum { STACK_CLASSES = 18 };
 
+/* A capability writes this at each start and end of a thread, so it shares no cache line with its neighbours. */
 struct stack {
-    weft_link link;
+    _Alignas(CACHE_LINE) weft_link link;
     struct context *parked; /* where it waits for its next thread; NULL if it holds no memory */
     struct thread *owner;   /* for the report of an overflow */
     struct fiber fiber;     /* its bounds, above the guard */
