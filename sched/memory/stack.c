@@ -24,7 +24,9 @@ enum {
     MOST_GUARD_MAPPINGS_IN_CHUNK = 256, /* before Linux 6.13 each guard counts against vm.max_map_count */
 };
 
-enum { STAGGER_STEPS = 32, STAGGER_PER_CAP = 13 }; /* in cache lines; see weft__stack_stagger() */
+/* In cache lines; see weft__stack_stagger(). The second is odd, so that 32 capabilities all have different offsets, and
+ * large enough to clear a thread's hottest frames. */
+enum { STAGGER_STEPS = 32, STAGGER_PER_CAP = 13 };
 
 static size_t size_of_chunk(size_t count)
 {

@@ -19,7 +19,7 @@
 /* Class 0 has the runtime's default size. The others double from WEFT_MIN_STACK to WEFT_MAX_STACK. */
 enum { STACK_CLASSES = 18 };
 
-/* A capability writes this at each start and end of a thread, so it shares no cache line with its neighbours. */
+/* It is written as threads start and end. The alignment keeps two capabilities from writing one cache line. */
 struct stack {
     _Alignas(CACHE_LINE) weft_link link;
     struct context *parked; /* where it waits for its next thread; NULL if it holds no memory */

@@ -26,7 +26,7 @@ static void keep_at(enum doing doing)
     }
 }
 
-/* A number for the spell of doing that that the capability is in, or 0 if it is in none. */
+/* 0 unless the capability is doing that now. Each foreign call is a *spell* with a number of its own. */
 static uint64_t spell_of(const weft_cap *cap, enum doing doing)
 {
     if (doing == CALLING)
