@@ -15,6 +15,7 @@ struct sweep {
     weft_ns cost;              /* how long this sweep's steps have taken so far */
     bool measures;             /* this sweep asks Linux how deep each stack goes */
     bool found_deep;           /* this sweep met a deep stack; between sweeps, the last one did */
+    bool was_cut_short;        /* the last step left dead pages in the stack at `index` */
     bool is_wanted;            /* there is work for the next sweep, even if no thread runs until then */
     long faults;               /* the process's page faults, when stacks were last measured */
     uint64_t switches;         /* of all capabilities, when a sweep was last considered */

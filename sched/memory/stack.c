@@ -15,8 +15,8 @@ enum {
     MOST_IN_BATCH = 16,
     MOST_IN_ALL_BATCHES = 256, /* so batches shrink as capabilities grow */
     SMALL_BATCH = 4, /* but not below this, or a tree of forks on 1,024 capabilities queues for the depot */
-    BATCH_BYTES = 8 << 20, /* large stacks go in smaller batches */
-    PROMISES_PER_BATCH = 4 /* a promise takes no memory, so a batch of those is this many times larger */
+    BATCH_BYTES = 40 << 20, /* huge stacks go in smaller batches; those of 8 MiB still get SMALL_BATCH */
+    PROMISES_PER_BATCH = 4  /* a promise takes no memory, so a batch of those is this many times larger */
 };
 
 enum {
@@ -223,17 +223,6 @@ struct stack *weft__stack_take(weft_cap *cap, unsigned size_class)
     put_cold(&cap->rt->memory.stacks, stack);
     pthread_mutex_unlock(&class->depot.lock);
     return NULL;
-}
-
-/* Stacks that large go in batches of one, so the cache never has a batch that is part full. */
-void weft__stacks_shed(weft_cap *cap)
-{
-    for (unsigned i = 0; i < STACK_CLASSES; i++) {
-        struct cache *warm = &cap->memory.stacks[i].warm;
-        struct stack_class *class = &cap->rt->memory.stacks.classes[i];
-        while ((warm->items || warm->spare) && class->stride > BATCH_BYTES)
-            weft__cache_make_room(warm, &class->depot);
-    }
 }
 
 static void forget_frames(struct stack *stack)

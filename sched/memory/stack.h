@@ -111,9 +111,6 @@ struct stack *weft__stack_take(weft_cap *cap, unsigned size_class);
 /* Choose stack_top() for a stack that holds no frames. */
 void weft__stack_stagger(const weft_cap *cap, struct stack *stack);
 
-/* Before the capability rests: let weft__stacks_cool() reach the stacks that are too large for it to keep. */
-void weft__stacks_shed(weft_cap *cap);
-
 /* Give back the memory of one batch of stacks that nobody has needed since the period began. False if there is
  * no such batch. */
 bool weft__stacks_cool(weft_runtime *rt);

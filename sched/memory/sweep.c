@@ -89,29 +89,30 @@ static const struct context *resting_context(weft_runtime *rt, const struct stac
     return NULL;
 }
 
-/* The thread may be waiting on a coroutine's stack of its own making, and then nothing is known of this one. */
-static void trim(weft_runtime *rt, struct stack *stack)
+/* The thread may be waiting on a coroutine's stack of its own making, and then nothing is known of this one.
+ * Returns false if the stack has more dead pages than one step may discard; the next step goes on with it. */
+static bool trim(weft_runtime *rt, struct stack *stack)
 {
     ASSERT(!rt->settings.starts_workers || cap_is_held(rt->caps[0])); /* See Note [Sweeping stacks] */
     const struct context *context = resting_context(rt, stack);
     if (!context || !is_on_stack(stack, context->sp))
-        return;
+        return true;
     const char *live = (const char *)(((uintptr_t)context->sp - RED_ZONE) & -weft__page_size());
-    if (live > stack->deepest + MOST_BYTES_IN_STEP) {
-        live = stack->deepest + MOST_BYTES_IN_STEP;
-        rt->memory.reclaim.sweep.is_wanted = true;
-    }
-    weft__discard_pages(stack->deepest, live);
-    stack->deepest = live > stack->deepest ? live : stack->deepest;
+    const char *end = MIN(live, stack->deepest + MOST_BYTES_IN_STEP);
+    weft__discard_pages(stack->deepest, end);
+    stack->deepest = MAX(end, stack->deepest);
+    return end == live;
 }
 
 /* Returns how many stacks it has dealt with. */
 static size_t look_at_next(struct sweep *sweep, struct findings *found)
 {
     struct stack *stack = &sweep->chunk->stacks[sweep->index];
+    bool is_resumed = sweep->was_cut_short;
+    sweep->was_cut_short = false;
     if (peek(&stack->is_cold))
         return weft__guards_strip(sweep->chunk, sweep->index);
-    if (sweep->measures)
+    if (sweep->measures && !is_resumed) /* or one that keeps being used could hold the sweep for ever */
         stack->deepest = weft__lowest_resident(stack->fiber.bottom, stack_end(stack));
     size_t depth = stack->deepest ? stack_end(stack) - stack->deepest : 0;
     if (depth > SHALLOW_PAGES * weft__page_size()) {
@@ -139,7 +140,8 @@ static void step(weft_runtime *rt)
         sweep->found_deep = true;
         unsigned held = weft__borrow_all(rt);
         for (size_t i = 0; i < found.count; i++)
-            trim(rt, found.stacks[i]);
+            sweep->was_cut_short = !trim(rt, found.stacks[i]);
+        sweep->index -= sweep->was_cut_short; /* a stack so deep is the last that a step finds */
         weft__borrow_end_all(rt, held);
     }
     weft_ns now = rt->platform->now(rt->platform), rest = REST_PER_COST * (sweep->cost += now - began);

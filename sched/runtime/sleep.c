@@ -138,6 +138,5 @@ bool weft__idle(weft_cap *cap)
     roster_remove(cap, BUSY);
     cap_set_attention(cap, ATTEND_TICK | ATTEND_CLOCK, false); /* they would be stale when it wakes */
     weft__offer_withdraw(cap);
-    weft__stacks_shed(cap);
     return !weft__deactivate(cap) || rest(cap, retry);
 }

@@ -55,9 +55,12 @@ WEFT_TEST_CAPS(resident_memory_follows_use_and_is_given_back_after_a_burst, 2)
 WEFT_TEST_CAPS(one_very_deep_stack_is_given_back_too, 1)
 {
     weft_word deepest =
-        join(spawn_with((weft_spawn_opts){.stack_size = 64 << 20}, use_stack, (void *)(12 << 20)));
+        join(spawn_with((weft_spawn_opts){.stack_size = 64 << 20}, use_stack, (void *)(60 << 20)));
     while (is_resident(deepest))
         REQUIRE_OK(weft_sleep(10 * WEFT_MS));
+    /* It takes one sweep. At 4 MiB a sweep, the rest would take over 5 s. */
+    for (unsigned naps = 0; is_resident(deepest + (56 << 20)); naps++)
+        REQUIRE(naps < 400 * SLOWDOWN && weft_sleep(10 * WEFT_MS) == 0);
 }
 
 static weft_word dead_pages[BURST];

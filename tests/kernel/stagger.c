@@ -25,6 +25,7 @@ static weft_word top_of_new_stack(unsigned cap)
 static weft_word is_on_one_stride(weft_word middle_cap)
 {
     weft_word first = top_of_new_stack(0), middle = top_of_new_stack(middle_cap), last = top_of_new_stack(0);
+    REQUIRE((first - last) % STAGGER_SPAN);
     return (first + last - 2 * middle) % STAGGER_SPAN == 0;
 }
 
