@@ -1,7 +1,7 @@
 /* Note [The owner is the lock]: sync/mutex.c.
  *
- * Three threads on capabilities of their own lock a mutex, and one does so twice. Each lock is either a plain call, which is
- * woken to try again, or has a deadline, and so is handed the mutex or gives up. A thread that unlocks the mutex when
+ * Three threads on capabilities of their own lock a mutex, and one does so twice. Each lock is either a call, which is
+ * woken to try again, or a clause, which is handed the mutex. A clause may give up, and so may a call that has a deadline. A thread that unlocks the mutex when
  * all the others have made their last lock, or given up, then frees it.
  *
  * Holds: one thread at a time has the mutex; no waiter is left asleep; nobody touches the mutex once it is freed. */
@@ -39,11 +39,9 @@ inline replace(from, to)
 inline lock_gate() { atomic { !gate -> USE; gate = true } }
 inline unlock_gate() { atomic { USE; gate = false } }
 
-/* attempt_lock(), and then the wait. Leaves `holds` set if the thread has the mutex. */
-inline wait_one(form)
+/* attempt_lock(), with the gate locked. Leaves `holds` set if the thread has the mutex. */
+inline attempt()
 {
-    lock_gate();
-    retry_pending = retry_pending && form != OVERTAKEN;
     do
     :: seen = owner;
        if
@@ -63,7 +61,19 @@ inline wait_one(form)
        :: won -> seen = 0; break
        :: else
        fi
-    od;
+    od
+}
+
+/* An attempt, and then the wait. A retry with a deadline unlocks the gate in between, and so attempts twice. */
+inline wait_one(form)
+{
+    lock_gate();
+    retry_pending = retry_pending && form != OVERTAKEN;
+    attempt();
+    if
+    :: !holds && form == OVERTAKEN && is_timed -> unlock_gate(); lock_gate(); attempt()
+    :: else
+    fi;
     atomic {
         outcome[me] = 0;
         if
@@ -76,7 +86,7 @@ inline wait_one(form)
     if
     :: holds
     :: outcome[me] -> holds = outcome[me] == HANDED
-    :: atomic { waits[me] == BY_CLAUSE -> waits[me] = 0 }; /* its deadline has claimed it */
+    :: atomic { is_timed && waits[me] -> waits[me] = 0 }; /* its deadline has claimed it */
        lock_gate();
        atomic { remove(me) };
        unlock_gate()
@@ -114,19 +124,21 @@ active [THREADS] proctype thread()
 {
     byte seen, first, locks_left = 2;
     mtype how;
-    bool won, holds, is_last;
+    bool won, holds, is_last, is_timed;
     do
     :: locks_left ->
        replace(0, me);
        holds = won;
        if
        :: holds
-       :: !holds -> wait_one(BY_CLAUSE)
+       :: !holds -> is_timed = true; wait_one(BY_CLAUSE)
        :: !holds ->
+          select(seen : 0 .. 1);
+          atomic { is_timed = seen; seen = 0 };
           wait_one(BY_CALL);
           if
-          :: holds
-          :: else -> wait_one(OVERTAKEN); assert(holds)
+          :: outcome[me] == TRY_AGAIN -> wait_one(OVERTAKEN); assert(holds || is_timed)
+          :: else
           fi
        fi;
        atomic {
@@ -153,7 +165,7 @@ active [THREADS] proctype thread()
           is_freed = is_freed || is_last
        :: else
        fi;
-       atomic { holds = false; won = false; outcome[me] = 0 }
+       atomic { holds = false; won = false; is_timed = false; outcome[me] = 0 }
     :: else -> break
     od
 }

@@ -2,8 +2,8 @@
  *
  * Handing the lock straight to the first waiter would make every later lock a switch: a convoy. So an unlock
  * leaves it free, and only wakes that waiter to try again; a running thread may get there first. A waiter
- * that has been overtaken once goes back to the front and is handed the lock, so none starves. Waiters in a
- * select, or with a deadline, are always handed it, as their wait must end in exactly one outcome.
+ * that has been overtaken once goes back to the front and is handed the lock, so none starves. Only a waiter that
+ * cannot try again is handed it at once: one in a select, or a stackless one with a deadline.
  *
  * Note [The owner is the lock]
  * ~~~~~~~~~~~~~~~~~~~~~~~~~~~~
@@ -25,7 +25,7 @@ enum { TRY_AGAIN = WEFT_MUST_WAIT + 1 }; /* the status that wakes it */
 
 /* A waiter's word says how it came to wait. */
 enum {
-    BY_CLAUSE = LOCK_WAITER, /* through weft_on_lock(), or with a deadline */
+    BY_CLAUSE = LOCK_WAITER, /* through weft_on_lock() */
     BY_CALL,                 /* in weft_mutex_lock(), which knows how to try again */
     OVERTAKEN                /* it has tried again, in vain */
 };
@@ -123,8 +123,8 @@ static const weft_clause_kind retry_kind = {
  * go off with the wake-up that the other waiters depend on. */
 static NOINLINE int wait_for_lock(weft_mutex *m, weft_deadline deadline, weft_cap *cap)
 {
-    int status = wait_one(cap, &lock_kind, m, deadline.at == NEVER ? BY_CALL : BY_CLAUSE, NULL, deadline);
-    return status == TRY_AGAIN ? wait_one(enter_current_cap(), &retry_kind, m, 0, NULL, WEFT_NEVER) : status;
+    int status = wait_one(cap, &lock_kind, m, BY_CALL, NULL, deadline);
+    return status == TRY_AGAIN ? wait_one(enter_current_cap(), &retry_kind, m, 0, NULL, deadline) : status;
 }
 
 /* It need not set the flag. If the mutex is free and threads wait, one has been woken, and that one will set it. */

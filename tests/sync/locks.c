@@ -62,6 +62,45 @@ WEFT_TEST_CAPS(a_thread_that_locks_again_at_once_overtakes_a_waiter_only_once, 1
     join(waiter);
 }
 
+static weft_word timed_locker(weft_word patience)
+{
+    int status = weft_mutex_lock(&mutex, weft_after((weft_ns)patience));
+    return status ? status : weft_mutex_unlock(&mutex);
+}
+
+static weft_tid blocked_timed_locker(weft_ns patience)
+{
+    return blocked(spawn(timed_locker, (void *)patience), WEFT_WHY_MUTEX | WEFT_WHY_DELAY);
+}
+
+enum { NOT_AT_ALL, AFTER_THE_RETRY, BEFORE_THE_RETRY }; /* when the first waiter's deadline passes */
+
+static weft_word overtake_a_timed_waiter(weft_word expiry)
+{
+    lock(&mutex);
+    weft_tid first = blocked_timed_locker(WEFT_SECOND), second = blocked_timed_locker(3 * WEFT_SECOND);
+    unlock(&mutex);
+    REQUIRE_OK(weft_mutex_lock(&mutex, WEFT_NOW));
+    if (expiry == BEFORE_THE_RETRY)
+        weft_sim_spend(2 * WEFT_SECOND);
+    REQUIRE_OK(weft_sleep(expiry == AFTER_THE_RETRY ? 2 * WEFT_SECOND : WEFT_MS));
+    unlock(&mutex);
+    if (expiry == NOT_AT_ALL)
+        REQUIRE_EQ(weft_mutex_lock(&mutex, WEFT_NOW), WEFT_ETIMEDOUT);
+    REQUIRE_EQ((int)join(first), expiry == NOT_AT_ALL ? 0 : WEFT_ETIMEDOUT);
+    return join(second);
+}
+
+/* If it were handed the mutex at once, a busy mutex would form a convoy. */
+HOST_TEST(a_waiter_with_a_deadline_is_overtaken_once_and_keeps_its_deadline)
+{
+    weft_config config = in_order();
+    config.seed = 1;
+    config.sim_model = &(weft_sim_model){.steady = true};
+    for (weft_word expiry = NOT_AT_ALL; expiry <= BEFORE_THE_RETRY; expiry++)
+        ck_assert_uint_eq(run_once(config, overtake_a_timed_waiter, (void *)expiry), 0);
+}
+
 /* As locker(). */
 static weft_step_next locker_step(weft_step *step)
 {
