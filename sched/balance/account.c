@@ -74,13 +74,13 @@ void weft__account_settle(weft_cap *cap, weft_ns now)
 }
 
 /* The victim stood still for the steal, and must then fetch its own cache lines back, as in a crossing.
- * A capability that takes work back from its own robber was idle only because it had been robbed, so its
- * search is a cost too. And it has stood still for a steal itself, which was no gain, although it was counted as one. */
+ * A thief that has just been robbed itself was idle only for that reason, so its search is a cost too. And it has
+ * stood still for that robbery, which was no gain, although it was counted as one. */
 void weft__account_steal(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns began, weft_ns ended)
 {
     struct cap_balance *balance = &cap->balance;
     weft_ns spent = ended - began;
-    if (peek(&cap->exposure.robber) == victim)
+    if (began - cap->robbed_at < DEAREST_STEAL)
         spent = 2 * spent + (ended - idle_since);
     if (balance->cost) /* the last steal brought nothing */
         settle(cap, balance->settled_at);
@@ -96,12 +96,9 @@ static bool needs_cpu(const weft_cap *other, weft_ns now)
     return roster_has(other, BUSY) && !is_stuck(other, now) && !peek(&other->foreign.serial);
 }
 
-/* A simulation's capabilities all run on one CPU, but each pretends to have its own. */
 bool weft__account_intrusion(weft_cap *cap, weft_ns now)
 {
     weft_runtime *rt = cap->rt;
-    if (is_simulated(rt))
-        return false;
     note_cpu(cap);
     uint16_t cpu = peek(&rt->balance.cpus[cap->index]);
     if (cpu == UNKNOWN_CPU)
@@ -130,10 +127,11 @@ static void evict_current(weft_cap *cap)
     }
 }
 
-void weft__note_collision(weft_cap *cap)
+/* Costs are for both sides together, and the other will spin in its turn. */
+void weft__note_collision(weft_cap *cap, weft_ns spun)
 {
     if (cap->balance.partner)
-        cap->balance.cost += COLLISION_LINES * cap->balance.line_time;
+        cap->balance.cost += COLLISION_LINES * cap->balance.line_time + 2 * spun;
 }
 
 /* The other capability's worker has just entered it, so its first cache line is on that worker's core. */

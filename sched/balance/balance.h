@@ -20,13 +20,11 @@ INLINE size_t load_of(const weft_cap *asker, unsigned index)
     return weft_cap_length_of(asker, index) + peek(&cap_numbered(asker->rt, index)->batched);
 }
 
-enum { UNKNOWN_CPU = UINT16_MAX }; /* what is recorded if Linux will not say */
-
 /* Record on which CPU the capability's worker runs, for weft_cap_distance() and weft__account_intrusion(). It is a hint,
  * and seldom changes. */
 INLINE void note_cpu(const weft_cap *cap)
 {
-    uint16_t cpu = sched_getcpu();
+    uint16_t cpu = cap->platform->cpu(cap->index);
     if (peek(&cap->rt->balance.cpus[cap->index]) != cpu)
         poke(&cap->rt->balance.cpus[cap->index], cpu);
 }

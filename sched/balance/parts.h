@@ -37,9 +37,7 @@ struct cap_exposure {
 
     /* These are used only inside the capability. */
     unsigned false_alarms; /* how many sleepers it has woken since a thief last got anything from it */
-    weft_cap
-        *_Atomic robber; /* who last robbed it, or NULL if nobody has since its last tick; a hint to others */
-    weft_ns respite_end; /* thieves leave its queue alone until then; see take_loot() */
+    weft_ns respite_end;   /* thieves leave its queue alone until then; see take_loot() */
 };
 
 /* The rest is used only inside the capability. */

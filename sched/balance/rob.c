@@ -42,12 +42,10 @@ static void take_loot(weft_cap *victim, weft_queue *loot, weft_take_fn take, siz
 }
 
 /* It writes only if something changes, since a write takes the cache line from every searcher. */
-static void note_robber(struct cap_exposure *exposure, weft_cap *thief)
+static void forget_false_alarms(weft_cap *cap)
 {
-    if (exposure->false_alarms || peek(&exposure->robber) != thief) {
-        exposure->false_alarms = 0;
-        poke(&exposure->robber, thief);
-    }
+    if (cap->exposure.false_alarms)
+        cap->exposure.false_alarms = 0;
 }
 
 /* Where one thief has come more are likely, so the victim fences for them until a tick passes with none. */
@@ -65,7 +63,8 @@ static void borrow_and_take(weft_cap *thief, weft_cap *victim, weft_queue *loot,
     }
     if (!weft_queue_is_empty(loot)) {
         cap_set_attention(victim, ATTEND_FENCE, true);
-        note_robber(&victim->exposure, thief);
+        victim->robbed_at = now;
+        forget_false_alarms(victim);
     }
     charge_lines_from(thief, victim, victim, LINES_PER_BORROW + weft_queue_length(loot));
     weft__borrow_end(victim);
@@ -85,10 +84,10 @@ size_t weft_cap_rob(weft_cap *cap, unsigned other, weft_take_fn take, size_t mos
     weft__cap_admit(cap);
 
     size_t count = weft_queue_length(&loot);
-    if (count)
+    if (count) {
         roster_remove(cap, SEARCHING);
-    if (count && cap->exposure.false_alarms)
-        cap->exposure.false_alarms = 0;
+        forget_false_alarms(cap);
+    }
     for (weft_link *link; (link = weft_queue_pop_front(&loot));)
         weft__accept_thread(cap, thread_of_link(link), victim->index, true);
     bump(&cap->balance.steals_tried, 1);
@@ -112,9 +111,7 @@ void weft__balance(weft_cap *cap, weft_ns now)
     const weft_policy *policy = cap->rt->policy;
     unsigned count = enabled_caps(cap->rt);
     note_cpu(cap);
-    if (peek(&cap->exposure.robber))
-        poke(&cap->exposure.robber, NULL);
-    else
+    if (now - cap->robbed_at >= TICK)
         weft__cap_stop_fencing(cap);
     weft__offer_renew(cap, now);
     if (count > 1 && cap->index < count && !(peek(&cap->attention) & ATTEND_STOP)) {

@@ -130,14 +130,6 @@ static bool rob(weft_cap *cap, weft_cap *victim, weft_ns idle_since, weft_ns *no
     return won;
 }
 
-/* Work can only come from a busy capability. Beyond one searcher for each offer, or for each two that are busy,
- * more would only get in each other's way. */
-static bool is_worth_searching(weft_runtime *rt)
-{
-    unsigned busy = roster_count(rt, BUSY), offers = roster_count(rt, OFFERING);
-    return busy && roster_count(rt, SEARCHING) <= MAX(offers, (busy + 1) / 2);
-}
-
 static bool is_wanted_at_home(const weft_cap *cap, weft_ns now)
 {
     return cap_has_work(cap, now) || peek(&cap->attention) & (ATTEND_STOP | ATTEND_DISABLED);
@@ -156,7 +148,8 @@ bool weft__search(weft_cap *cap, weft_ns now)
         if (victim && rob(cap, victim, began, &now))
             return true;
         cap_step_away(cap);
-        if (looks_once || now - began >= SEARCH_TIME || !(expects_reply || is_worth_searching(cap->rt)))
+        bool may_get_work = expects_reply || roster_next(cap->rt, BUSY, 0);
+        if (looks_once || now - began >= SEARCH_TIME || !may_get_work)
             break;
         now = spin_until(cap, now + MAX((now - began) / PAUSE_DIVISOR, SHORTEST_PAUSE));
     }

@@ -168,6 +168,7 @@ struct weft_cap {
     struct thread *current;     /* NULL in the worker's loop */
     _Atomic uint64_t switches;  /* how many picks there have been; others read it as a sign of progress */
     struct worker *worker;      /* changes under the runtime's lock */
+    weft_ns robbed_at;          /* when a thief last took threads from it; a thief has this line anyway */
 
     _Alignas(CACHE_LINE) struct default_queues queues; /* the run queues, under the default policy */
     struct thread *next;                               /* picked, and left for the worker's loop to run */

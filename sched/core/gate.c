@@ -29,7 +29,7 @@ void weft__gate_lock_slowly(weft_cap *cap, weft_gate *gate)
             return;
         }
         if (!turns)
-            weft__note_collision(cap);
+            weft__note_collision(cap, 0);
         if (!word && gate_try_lock(cap, gate))
             return;
     }

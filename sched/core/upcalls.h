@@ -20,10 +20,10 @@ void weft__offer(weft_cap *cap);
  * lies beside it, as a mutex does. */
 enum gate_use { TO_PASS_THROUGH, TO_CHANGE_A_WORD };
 
-/* The capability has locked a gate or a mutex that another locked last; and it has found one locked.
- * See Note [Sharing must pay]. */
+/* The capability has locked a gate or a mutex that another locked last; and it has found one locked, and
+ * spun for so long. See Note [Sharing must pay]. */
 void weft__note_crossing(weft_cap *cap, weft_gate *gate, enum gate_use use);
-void weft__note_collision(weft_cap *cap);
+void weft__note_collision(weft_cap *cap, weft_ns spun);
 
 /* A busy capability has seen a tick, and may even out its queue with another's. */
 void weft__balance(weft_cap *cap, weft_ns now);

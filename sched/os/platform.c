@@ -176,6 +176,12 @@ static weft_ns native_time_fetch(struct platform *platform, const _Atomic uint32
     return native_now(platform) - before;
 }
 
+static uint16_t native_cpu(unsigned cap)
+{
+    (void)cap;
+    return sched_getcpu(); /* its -1 becomes UNKNOWN_CPU */
+}
+
 static bool native_fence(struct platform *platform)
 {
     (void)platform;
@@ -214,6 +220,7 @@ void weft__back_off(unsigned *turns)
 struct platform weft__native_platform = {
     .now = native_now,
     .thread_id = native_thread_id,
+    .cpu = native_cpu,
     .start = native_start,
     .join = native_join,
     .park = native_park,

@@ -30,6 +30,8 @@ struct poll_request {
 
 typedef uintptr_t os_thread;
 
+enum { UNKNOWN_CPU = UINT16_MAX };
+
 struct platform {
     weft_ns (*now)(struct platform *platform);
     uint64_t seed;       /* of the kernel's random choices */
@@ -45,6 +47,9 @@ struct platform {
 
     /* The number by which a log knows the calling OS thread. */
     uint64_t (*thread_id)(struct platform *platform);
+
+    /* The CPU on which the worker of capability `cap` runs, or UNKNOWN_CPU. Only that worker asks. */
+    uint16_t (*cpu)(unsigned cap);
 
     int (*start)(struct platform *platform, void *(*fn)(void *), void *arg, os_thread *out); /* 0 or errno */
     void (*join)(struct platform *platform, os_thread thread);

@@ -245,6 +245,12 @@ static uint64_t sim_thread_id(struct platform *platform)
     return sim_of(platform)->stage.running->serial;
 }
 
+/* Each capability has a CPU to itself. */
+static uint16_t sim_cpu(unsigned cap)
+{
+    return cap;
+}
+
 struct platform *weft__sim_create(weft_runtime *rt, const weft_config *config)
 {
     struct sim *sim = weft__allocate_zeroed(&config->allocator, sizeof *sim);
@@ -257,6 +263,7 @@ struct platform *weft__sim_create(weft_runtime *rt, const weft_config *config)
                                       .is_repeatable = true,
                                       .log_clock = sim_log_clock,
                                       .thread_id = sim_thread_id,
+                                      .cpu = sim_cpu,
                                       .start = sim_start,
                                       .join = sim_join,
                                       .park = sim_park,

@@ -14,7 +14,6 @@
  * The next thread to lock the mutex may go on to free its memory. So an unlock that holds the gate sets `owner` to 0
  * only after it has claimed a waiter. That waiter needs the gate, and so keeps the mutex in use until it is unlocked.
  * Model: models/mutex.pml. */
-#include <urcu/arch.h>
 #include <weft/mutex.h>
 
 #include "core/wait.h"
@@ -32,9 +31,8 @@ enum {
 
 #define LONGEST_SPIN (2 * WEFT_US) /* about what it costs to block, and be woken on another capability */
 
-/* A spinner looks at the mutex several times for each reading of the clock, which takes as long as a short critical
- * section. The pause, in ns, is what makes time pass in a simulation. */
-enum { LOOKS_PER_CLOCK_READ = 16, SPIN_PAUSE = 50 };
+/* After so many looks a spinner pauses for this many ns, which is what makes time pass in a simulation. */
+enum { LOOKS_IN_A_ROW = 16, SPIN_PAUSE = 50 };
 
 /* The word `owner`. `shared` is the capability's field of that name: a solo capability needs no atomic instruction. */
 
@@ -133,13 +131,14 @@ INLINE bool try_lock(weft_cap *cap, bool shared, weft_mutex *m)
     return take_if_free(cap, shared, m, peek(&cap->current->id));
 }
 
-/* Returns whether the mutex has been locked. It only reads one that is held, which disturbs the owner less. */
-static bool try_lock_a_few_times(weft_cap *cap, weft_mutex *m)
+/* Returns whether the mutex has been locked. It only reads one that is held, which disturbs the owner less. It reads the
+ * clock between looks, so that it need not once it holds the mutex. */
+static bool try_lock_a_few_times(weft_cap *cap, weft_mutex *m, weft_ns *now)
 {
-    for (unsigned looks = 0; looks < LOOKS_PER_CLOCK_READ; looks++) {
-        caa_cpu_relax();
+    for (unsigned looks = 0; looks < LOOKS_IN_A_ROW; looks++) {
         if (!peek(owner_word(m)) && try_lock(cap, cap->shared, m))
             return true;
+        *now = cap_now(cap);
     }
     return false;
 }
@@ -152,23 +151,25 @@ static bool is_worth_spinning(const weft_cap *cap, weft_mutex *m)
     return owner ? owner != cap->current && peek(&owner->on_cpu) : !peek(owner_word(m));
 }
 
-/* It comes out of the capability between tries, so that it keeps no borrower waiting. */
-static NOINLINE int spin_or_block(weft_mutex *m, weft_deadline deadline, weft_cap *cap)
+/* Returns whether the mutex has been locked. It comes out of the capability now and then, so that it keeps no borrower
+ * waiting. */
+static bool spin(weft_cap *cap, weft_mutex *m, weft_deadline deadline)
 {
-    for (weft_ns end = 0; deadline.at > 0 && is_worth_spinning(cap, m);) {
-        if (!end)
-            weft__note_collision(cap);
-        if (try_lock_a_few_times(cap, m))
-            return cap_leave_with(cap, 0);
-        weft_ns now = cap_now(cap);
-        end = end ? end : MIN(now + LONGEST_SPIN, deadline.at);
-        if (now >= end)
-            break;
+    weft_ns began = cap_now(cap), now = began, end = MIN(began + LONGEST_SPIN, deadline.at);
+    bool is_locked;
+    while (!(is_locked = try_lock_a_few_times(cap, m, &now)) && now < end && is_worth_spinning(cap, m)) {
         cap_leave(cap);
-        cap->platform->spin(cap->platform, now + SPIN_PAUSE);
+        now = cap->platform->spin(cap->platform, now + SPIN_PAUSE);
         cap_enter(cap);
     }
-    return wait_for_lock(m, deadline, cap);
+    weft__note_collision(cap, MIN(now - began, LONGEST_SPIN));
+    return is_locked;
+}
+
+static NOINLINE int spin_or_block(weft_mutex *m, weft_deadline deadline, weft_cap *cap)
+{
+    bool is_locked = deadline.at > 0 && is_worth_spinning(cap, m) && spin(cap, m, deadline);
+    return is_locked ? cap_leave_with(cap, 0) : wait_for_lock(m, deadline, cap);
 }
 
 /* From inside the capability, past the safepoint, while other capabilities are active. */

@@ -1,6 +1,7 @@
 /* A thread spins for a mutex only while that can pay, and then not for long. */
 #include <weft/mutex.h>
 
+#include "balance/roster.h"
 #include "guarantees.h"
 
 static weft_mutex mutex;
@@ -41,6 +42,37 @@ HOST_TEST(threads_that_do_little_but_lock_one_mutex_lose_little_to_a_second_capa
 {
     AT_MOST(0.52, speed_up_round_one_mutex, 1, .size = 16, .grain = 20);
     AT_LEAST(0.47, speed_up_round_one_mutex, 2, .size = 16, .grain = 20);
+}
+
+static double busy_samples, samples;
+
+static weft_word keep_holding(weft_word grain)
+{
+    while (!is_over()) {
+        REQUIRE_OK(weft_mutex_lock(&mutex, WEFT_NEVER));
+        weft_sim_spend((weft_ns)grain);
+        busy_samples += roster_count(current_cap()->rt, BUSY);
+        samples++;
+        REQUIRE_OK(weft_mutex_unlock(&mutex));
+        weft_sim_spend((weft_ns)grain / 8);
+    }
+    return 0;
+}
+
+static double capabilities_kept_busy(void)
+{
+    busy_samples = samples = 0;
+    end_after(20 * TICK);
+    for (unsigned i = 0; i < trial.size; i++)
+        enlist(keep_holding, trial.grain);
+    await_crew();
+    return busy_samples / samples;
+}
+
+HOST_TEST(spinning_for_a_mutex_does_not_count_as_a_gain)
+{
+    FOR_EACH (weft_ns, grain, 400, 700)
+        AT_MOST(1.3, capabilities_kept_busy, 2, .size = 16, .grain = grain);
 }
 
 enum { OWNER_RUNS, OWNER_SLEEPS };

@@ -1,5 +1,5 @@
-/* When a searcher takes its CPU to be needed by another capability. These are not simulated, as a simulation gives each
- * capability a CPU. guarantees_scale.c tests what the rule gains. */
+/* When a searcher takes its CPU to be needed by another capability. These run on one real CPU.
+ * guarantees_scale.c tests what the rule gains, and its worst case. */
 #include <unistd.h>
 #include <weft/foreign.h>
 
