@@ -2,8 +2,8 @@
  *
  * Handing the lock straight to the first waiter would make every later lock a switch: a convoy. So an unlock
  * leaves it free, and only wakes that waiter to try again; a running thread may get there first. A waiter
- * that has been overtaken once goes back to the front and is handed the lock, so none starves. Only a waiter that
- * cannot try again is handed it at once: one in a select, or a stackless one with a deadline.
+ * that has been overtaken once goes back to the front and is handed the lock, so none starves. Some are handed it at
+ * once: a waiter whose deadline is near, and one that came through weft_on_lock(), unless it is a step with no deadline.
  *
  * Note [The owner is the lock]
  * ~~~~~~~~~~~~~~~~~~~~~~~~~~~~
@@ -24,12 +24,16 @@ enum { TRY_AGAIN = WEFT_MUST_WAIT + 1 }; /* the status that wakes it */
 
 /* A waiter's word says how it came to wait. */
 enum {
-    BY_CLAUSE = LOCK_WAITER, /* through weft_on_lock() */
+    BY_CLAUSE = LOCK_WAITER, /* through weft_on_lock(), or with a near deadline */
     BY_CALL,                 /* in weft_mutex_lock(), which knows how to try again */
     OVERTAKEN                /* it has tried again, in vain */
 };
 
 #define LONGEST_SPIN (2 * WEFT_US) /* about what it costs to block, and be woken on another capability */
+
+/* A woken waiter may stay queued for several time slices before it can try again. With a deadline nearer than this,
+ * it could time out every time, while the mutex was unlocked again and again. */
+#define FAR_DEADLINE (500 * WEFT_MS)
 
 /* After so many looks a spinner pauses for this many ns, which is what makes time pass in a simulation. */
 enum { LOOKS_IN_A_ROW = 16, SPIN_PAUSE = 50 };
@@ -121,7 +125,8 @@ static const weft_clause_kind retry_kind = {
  * go off with the wake-up that the other waiters depend on. */
 static NOINLINE int wait_for_lock(weft_mutex *m, weft_deadline deadline, weft_cap *cap)
 {
-    int status = wait_one(cap, &lock_kind, m, BY_CALL, NULL, deadline);
+    bool can_retry = deadline.at == NEVER || (deadline.at > 0 && deadline.at - cap_now(cap) >= FAR_DEADLINE);
+    int status = wait_one(cap, &lock_kind, m, can_retry ? BY_CALL : BY_CLAUSE, NULL, deadline);
     return status == TRY_AGAIN ? wait_one(enter_current_cap(), &retry_kind, m, 0, NULL, deadline) : status;
 }
 

@@ -23,11 +23,11 @@ static weft_word spawn_labelled(weft_word cap)
 }
 
 /* The share of the slowest capability's time that goes into its threads' work, once all have begun. */
-static double efficiency_of_labelled_spawns(void)
+static double efficiency_of(weft_fn parent)
 {
     static weft_tid parents[WEFT_MAX_CAPS];
     for (unsigned cap = 0; cap < trial.caps; cap++)
-        parents[cap] = spawn_on(cap, spawn_labelled, (void *)(weft_word)cap);
+        parents[cap] = spawn_on(cap, parent, (void *)(weft_word)cap);
     weft_ns longest = 0;
     for (unsigned cap = 0; cap < trial.caps; cap++) {
         weft_ns time = (weft_ns)join(parents[cap]);
@@ -36,10 +36,40 @@ static double efficiency_of_labelled_spawns(void)
     return (double)(ROUNDS * trial.grain) / (double)longest;
 }
 
+static double efficiency_of_labelled_spawns(void)
+{
+    return efficiency_of(spawn_labelled);
+}
+
 HOST_TEST(capabilities_spawn_with_the_same_labels_and_do_not_slow_each_other)
 {
     FOR_EACH (unsigned, caps, 2, 64, 256)
         AT_LEAST(0.85, efficiency_of_labelled_spawns, caps, .grain = WEFT_US);
+}
+
+static weft_word spawn_with_large_stacks(weft_word cap)
+{
+    weft_spawn_opts opts = {.stack_size = 8 << 20, .pinned = true, .cap = cap};
+    weft_tid threads[8];
+    weft_ns began = 0;
+    for (unsigned round = 0; round < 2 * ROUNDS; round++) {
+        began = round == ROUNDS ? weft_now() : began;
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            threads[i] = spawn_with(opts, spend_a_grain, NULL);
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            join(threads[i]);
+    }
+    return (weft_now() - began) / COUNT_OF(threads);
+}
+
+static double efficiency_with_large_stacks(void)
+{
+    return efficiency_of(spawn_with_large_stacks);
+}
+
+HOST_TEST(capabilities_spawn_with_stacks_of_8_mib_and_do_not_slow_each_other)
+{
+    AT_LEAST(0.8, efficiency_with_large_stacks, 8, .grain = 200);
 }
 
 enum { PHASES = 4000, TASKS = 6, PHASES_PER_HICCUP = 100 };

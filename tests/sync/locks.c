@@ -91,14 +91,38 @@ static weft_word overtake_a_timed_waiter(weft_word expiry)
     return join(second);
 }
 
-/* If it were handed the mutex at once, a busy mutex would form a convoy. */
-HOST_TEST(a_waiter_with_a_deadline_is_overtaken_once_and_keeps_its_deadline)
+static weft_config simulated(void)
 {
-    weft_config config = in_order();
-    config.seed = 1;
-    config.sim_model = &(weft_sim_model){.steady = true};
+    static const weft_sim_model steady = {.steady = true};
+    return (weft_config){.caps = 1, .policy = weft_policy_named("default"), .seed = 1, .sim_model = &steady};
+}
+
+/* If it were handed the mutex at once, a busy mutex would form a convoy. */
+HOST_TEST(a_waiter_with_a_far_deadline_is_overtaken_once_and_keeps_its_deadline)
+{
+    weft_config config = simulated();
     for (weft_word expiry = NOT_AT_ALL; expiry <= BEFORE_THE_RETRY; expiry++)
         ck_assert_uint_eq(run_once(config, overtake_a_timed_waiter, (void *)expiry), 0);
+}
+
+/* The owner passes safepoints only while it holds the mutex, so a waiter that it wakes always finds it locked. */
+static weft_word relock_beside_a_timed_waiter(weft_word patience)
+{
+    lock(&mutex);
+    weft_tid waiter = blocked_timed_locker((weft_ns)patience);
+    while (status_of(waiter) != WEFT_STATUS_FINISHED) {
+        unlock(&mutex);
+        lock(&mutex);
+        REQUIRE_OK(weft_sim_work(100 * WEFT_US));
+    }
+    unlock(&mutex);
+    return join(waiter);
+}
+
+HOST_TEST(a_waiter_does_not_time_out_while_the_mutex_is_unlocked_again_and_again)
+{
+    for (weft_ns patience = 200 * WEFT_US; patience < 5 * WEFT_SECOND; patience *= 4)
+        ck_assert_uint_eq(run_once(simulated(), relock_beside_a_timed_waiter, (void *)patience), 0);
 }
 
 /* As locker(). */
