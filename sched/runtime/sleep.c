@@ -18,9 +18,12 @@
 
 /* Whether another capability keeps running dry and finding a single event. It polls the descriptors each time, and a
  * sleeper that polled too would only snatch its events. No event is missed if that changes: should the other go to
- * sleep, it sees this one inactive and polls; should it get busy, the monitor wakes this one. */
+ * sleep, it sees this one inactive and polls; should it get busy, the monitor wakes this one. It is asked only before
+ * the first sleep, since one that wakes and finds no work may have been woken to poll. */
 static bool another_keeps_polling(const weft_cap *cap)
 {
+    if (!event_source(cap->rt))
+        return false;
     weft_ns recently = cap_now(cap) - POLLING_GAP;
     FOR_EACH_CAP (other, cap->rt)
         if (peek(&other->active) && peek(&other->balance.ran_dry_at) > recently &&
@@ -30,12 +33,12 @@ static bool another_keeps_polling(const weft_cap *cap)
 }
 
 /* One sleeper at a time polls the event source. Returns whether that has something to say. */
-static bool sleep_until(weft_cap *cap, weft_ns until, bool may_help)
+static bool sleep_until(weft_cap *cap, weft_ns until, bool may_poll)
 {
     weft_runtime *rt = cap->rt;
     struct event_source *source = event_source(rt);
-    bool polls = may_help && source && !peek(&rt->source.is_polled) && !another_keeps_polling(cap) &&
-                 !atomic_exchange(&rt->source.is_polled, true);
+    bool polls =
+        may_poll && source && !peek(&rt->source.is_polled) && !atomic_exchange(&rt->source.is_polled, true);
     if (polls)
         annotate_acquire(source);
     bump(&cap->balance.sleeps, 1);
@@ -78,23 +81,34 @@ static bool has_own_work(const weft_cap *cap)
 }
 
 /* Sleep once, as one that may be woken to help. Returns whether there is reason to become active. */
-static bool sleep_on_call(weft_cap *cap, weft_ns retry)
+static bool sleep_on_call(weft_cap *cap, weft_ns retry, bool may_poll)
 {
     ASSERT(!peek(&cap->active) && !roster_has(cap, BUSY));
     roster_add(cap, ASLEEP);
     roster_remove(cap, SEARCHING);
     cmm_smp_mb(); /* a policy reads its lengths relaxed; pairs with weft_cap_wake() */
     bool has_reason = shared_queued(cap->rt) || weft__search_last_look(cap) ||
-                      sleep_until(cap, MIN(next_alarm(cap), retry), true);
+                      sleep_until(cap, MIN(next_alarm(cap), retry), may_poll);
     bool was_called = !roster_remove(cap, ASLEEP);
     return has_reason || was_called || (retry != NEVER && cap_now(cap) >= retry);
+}
+
+/* The capability has woken, and may stay busy for long. If it was the one that polled, events would wait for the next
+ * tick. So another sleeper is disturbed, and polls when it sleeps again. */
+static void pass_polling_on(weft_cap *cap)
+{
+    weft_runtime *rt = cap->rt;
+    weft_cap *sleeper =
+        event_source(rt) && !peek(&rt->source.is_polled) ? roster_next(rt, ASLEEP, cap->index) : NULL;
+    if (sleeper)
+        cap_nudge(sleeper, 0);
 }
 
 /* Sleep until the capability can and should be active again, and make it so. `retry` is when the policy wants to look
  * for work anyway. Returns false if the worker gave the capability up instead. */
 static bool rest(weft_cap *cap, weft_ns retry)
 {
-    for (;;) {
+    for (bool may_poll = !another_keeps_polling(cap);; may_poll = true) {
         uint32_t attention = atomic_load(&cap->attention);
         bool has_reason = false;
         if (attention & (ATTEND_STOP | ATTEND_DISABLED)) {
@@ -104,11 +118,12 @@ static bool rest(weft_cap *cap, weft_ns retry)
             sleep_until(cap, attention & ATTEND_STOP ? NEVER : next_alarm(cap), false);
             has_reason = !searches_by_offers(cap->rt); /* it may have missed the policy's call */
         } else {
-            has_reason = sleep_on_call(cap, retry);
+            has_reason = sleep_on_call(cap, retry, may_poll);
         }
         if ((has_reason || has_own_work(cap)) && weft__activate(cap))
             break;
     }
+    pass_polling_on(cap);
     weft_ns now = cap_now(cap);
     /* It has slept through a tick, or was paused with threads to spare. */
     if (now - cap->balance.renewed_at >= TICK || cap_queued(cap) > 1)
