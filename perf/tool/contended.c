@@ -59,9 +59,10 @@ void contended_add_wait(contended *c, const thread *t)
     }
 }
 
-void contended_add_blame(contended *c, object *o, const name *holder, uint64_t blocked)
+void contended_add_blame(contended *c, object *o, const name *holder, int64_t blocked)
 {
-    tally_for(c->holders, (tally){.first = o->name, holder}, &totals_of(o)->recent_holder)->time += blocked;
+    tally *blame = tally_for(c->holders, (tally){.first = o->name, holder}, &totals_of(o)->recent_holder);
+    blame->time = MAX((int64_t)blame->time + blocked, 0);
 }
 
 static void keep_if_long(contended *c, cycle *found)

@@ -21,7 +21,7 @@ void contended_clear(contended *c);
 
 /* For an observer's on_leave of a BLOCKED thread, on_blame and on_cycle. */
 void contended_add_wait(contended *c, const thread *t);
-void contended_add_blame(contended *c, object *o, const name *holder, uint64_t blocked);
+void contended_add_blame(contended *c, object *o, const name *holder, int64_t blocked);
 void contended_add_cycle(contended *c, const thread *first);
 
 /* Add "objects", "cycles" and "cycle_count". */

@@ -137,7 +137,8 @@ static name *release(replay *r, object *o, const thread *t)
     uint64_t now = MAX(r->now, o->tenure_start);
     name *origin = r->waker.label;
     NOTIFY(r, on_tenure, o, origin);
-    NOTIFY(r, on_blame, o, origin, o->waiters * now - o->starts);
+    NOTIFY(r, on_blame, o, origin, (int64_t)(o->waiters * now - o->starts));
+    o->last_blamed = origin;
     if (o->waiters > 1 || last_tenure(o)) {
         remember_tenure(o, (tenure){o->tenure_start, now, origin});
         origin = longest_holder_since(o, t->since);
@@ -152,10 +153,12 @@ static name *release(replay *r, object *o, const thread *t)
     return origin;
 }
 
+/* A late timer shows that the wait had ended before the last tenure did, so that one was blamed for too much. */
 static void give_up(replay *r, object *o, const thread *t, name *origin)
 {
     uint64_t start = MAX(t->since, o->tenure_start);
-    NOTIFY(r, on_blame, o, origin, MAX(r->now, start) - start);
+    int64_t unblamed = (int64_t)(MAX(r->now, t->since) - start);
+    NOTIFY(r, on_blame, o, unblamed < 0 && o->last_blamed ? o->last_blamed : origin, unblamed);
     o->starts -= start;
     o->waiters--;
 }

@@ -91,7 +91,7 @@ static void on_pause(void *self, uint64_t start)
     histogram_add(&p->pauses, p->replay.now - start);
 }
 
-static void on_blame(void *self, object *o, name *holder, uint64_t blocked)
+static void on_blame(void *self, object *o, name *holder, int64_t blocked)
 {
     contended_add_blame(&((profile *)self)->contended, o, holder, blocked);
 }

@@ -30,9 +30,10 @@ typedef struct object {
     uint64_t woken_by, woken_at; /* who last woke a waiter from it, and when */
     unsigned waiters;
     uint64_t tenure_start;
-    uint64_t starts; /* the sum, over the waiters, of when each one's part in the tenure began */
-    GArray *tenures; /* those that no later one outlasts, oldest first; or NULL */
-    void *notes;     /* the observer's */
+    name *last_blamed; /* for the tenure before that */
+    uint64_t starts;   /* the sum, over the waiters, of when each one's part in the tenure began */
+    GArray *tenures;   /* those that no later one outlasts, oldest first; or NULL */
+    void *notes;       /* the observer's */
 } object;
 
 /* What a blocked thread waits for. */
@@ -117,7 +118,8 @@ typedef struct observer {
     void (*on_span_end)(void *self, thread *t, bool finished);
     void (*on_pause)(void *self, uint64_t start);           /* a pause has just ended */
     void (*on_tenure)(void *self, object *o, name *holder); /* one that began at o->tenure_start has ended */
-    void (*on_blame)(void *self, object *o, name *holder, uint64_t blocked); /* summed over threads */
+    void (*on_blame)(void *self, object *o, name *holder,
+                     int64_t blocked);       /* summed over threads; may be a refund */
     void (*on_cycle)(void *self, thread *t); /* t is in a cycle of waits, which its wait's end now breaks */
     void (*on_sample)(void *self, const sample *s);
     void (*on_record)(void *self, wire_record kind, const record *r, thread *running); /* which may be NULL */

@@ -90,27 +90,18 @@ static void print_cycles(const sheet *s, const json_t *report, unsigned top)
                    number_at(report, "cycle_count") - json_array_size(cycles));
 }
 
-/* It can exceed the time blocked. A late timer is found to have ended a wait only after holders were blamed for it. */
-static uint64_t total_blame(const json_t *holders)
-{
-    uint64_t total = 0;
-    for (size_t i = 0; i < json_array_size(holders); i++)
-        total += number_at(json_array_get(holders, i), "blocked_ns");
-    return total;
-}
-
 /* An object takes a line for each of its first few holders and call sites. */
 static void add_object_lines(json_t *lines, json_t *object)
 {
     const json_t *holders = json_object_get(object, "holders"), *sites = json_object_get(object, "sites");
-    uint64_t blocked = number_at(object, "blocked_ns"), blamed = MAX(blocked, total_blame(holders));
     for (size_t i = 0; i < MIN(MAX(json_array_size(holders), json_array_size(sites)), HOLDERS_SHOWN); i++) {
         json_t *line = i ? json_object() : json_copy(object);
         const json_t *holder = json_array_get(holders, i), *site = json_array_get(sites, i);
+        uint64_t blocked = number_at(object, "blocked_ns");
         if (holder)
             json_object_update_new(line,
                                    json_pack("{ss sf}", "holder", string_at(holder, "label"), "holder_share",
-                                             share_of(number_at(holder, "blocked_ns"), blamed)));
+                                             share_of(number_at(holder, "blocked_ns"), blocked)));
         if (site)
             json_object_update_new(line, json_pack("{ss++ sf}", "site", string_at(site, "label"), " in ",
                                                    string_at(site, "site"), "site_share",

@@ -111,11 +111,12 @@ def test_a_wait_is_not_laid_to_a_thread_that_only_barged_in(tmp_path, heir_runs_
     assert ("victim", "heir") in pick(waits, "label", "chain_from")
 
 
-def test_a_holders_share_is_not_swollen_by_a_wait_that_had_timed_out(tmp_path):
+def test_a_holder_is_not_blamed_for_the_time_after_a_wait_had_timed_out(tmp_path):
     log = with_threads(b"owner", b"heir", b"quitter").run(1, 0, 1)
     wait_for_lock(log, 10, 1, 2, 0xA, owner=1)
     wait_for_lock(log, 20, 1, 3, 0xA, owner=1).wake(1000, 0, 2).record(1010, 1, b"waker 1 900").wake(1010, 1, 3)
-    assert re.search(r"^  0xa .* owner +100.0%", run(WEFT, "report", log.save(tmp_path)).stdout, re.M)
+    [lock] = weft_json("report", log.save(tmp_path))["objects"]
+    assert (lock["blocked_ns"], pick(lock["holders"], "label", "blocked_ns")) == (988 + 88, [("owner", 988 + 88)])
 
 
 def test_a_cycle_is_found_though_a_thread_barged_in(tmp_path):
