@@ -3,7 +3,7 @@
  * Handing the lock straight to the first waiter would make every later lock a switch: a convoy. So an unlock
  * leaves it free, and only wakes that waiter to try again; a running thread may get there first. A waiter
  * that has been overtaken once goes back to the front and is handed the lock, so none starves. Some are handed it at
- * once: a waiter whose deadline is near, and one that came through weft_on_lock(), unless it is a step with no deadline.
+ * once: a waiter whose deadline is near, and one that came through weft_on_lock(), but for is_step_that_can_retry().
  *
  * Note [The owner is the lock]
  * ~~~~~~~~~~~~~~~~~~~~~~~~~~~~
