@@ -104,9 +104,11 @@ SUPERVISED_TEST(random_programs_keep_their_invariants_in_simulation)
     REQUIRE(tally.values && tally.exceptions && tally.timeouts && tally.deadlocks);
 }
 
+/* Few programs leave a thread queued beside a sleeper, so a sanitizer's small sample goes on until one has. */
 SUPERVISED_TEST(random_programs_neither_starve_nor_idle_under_the_default_policy)
 {
-    for (size_t n = 0; n < 4 + test_scaled(2 * SAMPLE); n++) {
+    enum { MOST = 4 + 2 * SAMPLE };
+    for (size_t n = 0; n < 4 + test_scaled(2 * SAMPLE) || (n < MOST && !sleepers_audited); n++) {
         weft_config config = simulated(cap_counts[n % COUNT_OF(cap_counts)]);
         config.policy = weft_policy_named("default");
         run_batch(config, 1);
